@@ -8,7 +8,7 @@ from ._estimators.ridge_cv import SGDRidgeCV
 from ._plotting.alpha_path import AlphaPathDisplay
 from ._plotting.convergence import ConvergenceDisplay
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "AlphaPathDisplay",
     "ConvergenceDisplay",

@@ -21,7 +21,7 @@ from sklearn_sgdridge import SGDRidge, SGDRidgeCV
 
 from ..input_formats import LARGE, SMALL, SOLVERS, make_estimator
 from ..reference import solve_reference
-from ..saved_models.cases import CASES
+from ..saved_models.cases import CASES, LAYOUTS
 from ..subprocesses import run_python
 
 FIXTURE_DIRECTORY = Path(__file__).parents[1] / "saved_models"
@@ -90,6 +90,25 @@ def test_format_1_fixture_predicts_and_continues_as_recorded(name, is_saved_agai
         assert actual_mse < min(1.02 * recorded_mse, np.mean((loaded - y) ** 2))
     else:
         assert_allclose(model.predict(X), continued, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("is_saved_again", [False, True])
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_format_2_fixture_predicts_and_continues_as_recorded(name, is_saved_again):
+    model, layout = load_fixture(name, 2), LAYOUTS[name]
+    model = pickle.loads(pickle.dumps(model)) if is_saved_again else model
+    X, y = layout.make_data()
+    compute_values = getattr(model, "decision_function", model.predict)
+    assert model.get_params().keys() == type(model)().get_params().keys()
+    assert model.get_params().items() >= layout.params.items()
+    with np.load(FIXTURE_DIRECTORY / "format_2_predictions.npz") as recorded:
+        assert_allclose(compute_values(X), recorded[f"{name}_loaded"], rtol=1e-10)
+        if layout.can_continue:
+            model.partial_fit(X[60:], y[60:])
+            assert_allclose(compute_values(X), recorded[f"{name}_continued"], rtol=1e-6)
+    if name.endswith("search"):
+        assert_array_equal(model.coef_path_[list(model.alphas_).index(model.alpha_)], model.coef_)
 
 
 def test_saved_schema_changes_only_with_format_version():

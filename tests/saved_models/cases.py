@@ -52,3 +52,46 @@ CASES = {
     "multi_target_frame_fit": Case("fit", make_frame_data, (90, 4), {}),
     "sketched_fit": Case("fit", make_dense_data, (1500, 4), {"solver": "svrg"}, 1200),
 }
+
+
+def make_label_data(n_samples, n_features):
+    X, y = make_dense_data(n_samples, n_features)
+    return X, np.array(["low", "middle", "top"])[np.digitize(y, [3.5, 4.5])]
+
+
+class Layout(NamedTuple):
+    """A format 2 fixture: `estimator(random_state=0, **params)`, given 60 of 90 rows."""
+
+    estimator: str
+    method: str
+    generator: object
+    n_features: int
+    params: dict
+    can_continue: bool = True
+
+    def make_data(self):
+        return self.generator(90, self.n_features)
+
+
+LAYOUTS = {
+    "classifier": Layout(
+        "SGDRidgeClassifier", "fit", make_label_data, 4, {"class_weight": "balanced"}, False
+    ),
+    "classifier_stream": Layout("SGDRidgeClassifier", "partial_fit", make_label_data, 4, {}),
+    "classifier_search": Layout("SGDRidgeClassifierCV", "fit", make_label_data, 4, {}, False),
+    "wide_search": Layout("SGDRidgeCV", "fit", make_dense_data, 100, {}, False),
+    "fit_with_statistics": Layout(
+        "SGDRidge", "fit", make_dense_data, 50, {"keep_statistics": True}
+    ),
+    "fit_without_statistics": Layout(
+        "SGDRidge", "fit", make_dense_data, 4, {"keep_statistics": False}, False
+    ),
+    "stream_without_statistics": Layout(
+        "SGDRidge", "partial_fit", make_dense_data, 4, {"keep_statistics": False}, False
+    ),
+    "half_life_stream": Layout("SGDRidge", "partial_fit", make_dense_data, 4, {"half_life": 25}),
+    "wide_stream": Layout("SGDRidge", "partial_fit", make_sparse_data, 4200, {}),
+    "averaged_stream": Layout(
+        "SGDRidge", "partial_fit", make_dense_data, 4, {"learning_rate": 0.01, "average": True}
+    ),
+}
