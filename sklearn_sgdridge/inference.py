@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ._estimators.base import LinearRegressor
+from ._estimators.concurrency import run_on_snapshot
 from ._estimators.device_attributes import get_host_model
 from ._estimators.pipelines import get_feature_names, get_final_estimator
 from ._estimators.uncertainty import get_posterior
@@ -50,9 +51,13 @@ def summarize_coefficients(model: Any, confidence: float = 0.95) -> dict[str, Ar
         )
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be above 0 and below 1. Got {confidence!r} instead.")
+    return _build_table(estimator, get_feature_names(model), confidence)
+
+
+@run_on_snapshot
+def _build_table(estimator: LinearRegressor, names: Any, confidence: float) -> dict[str, Array]:
     posterior, coef = get_posterior(estimator), np.array(estimator.coef_, np.float64, ndmin=2)
     variances, (n_targets, n_features) = posterior.compute_coef_variances(), coef.shape
-    names = get_feature_names(model)
     features = [f"x{index}" for index in range(n_features)] if names is None else list(names)
     if posterior.intercept_variance:
         features.insert(0, "intercept")

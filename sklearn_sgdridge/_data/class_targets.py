@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._types import Array, Matrix
 
@@ -48,3 +49,12 @@ def iter_target_batches(Y: Any, n_targets: int) -> Iterator[slice]:
     """Split `n_targets` columns of Y into batches that may be dense: one, if Y is dense already."""
     size = MAX_DENSE_VALUES // len(Y) + 1 if isinstance(Y, ClassTargets) else max(n_targets, 1)
     return (slice(start, start + size) for start in range(0, max(n_targets, 1), size))
+
+
+def find_strata(Y: Any) -> Array:
+    """Return each row's class (n,): its rarest for multilabel Y (n, k), or -1 if it has none."""
+    indicator = sp.csc_array(Y.indicator if isinstance(Y, ClassTargets) else Y > 0)
+    strata = np.full(len(Y), -1)
+    for column in np.argsort(-np.diff(indicator.indptr), kind="stable"):
+        strata[indicator.indices[indicator.indptr[column] : indicator.indptr[column + 1]]] = column
+    return strata

@@ -59,10 +59,13 @@ def map_row_chunks(model: Any, X: Any, function: Callable[[Matrix], Array]) -> A
     )
 
 
-def count_dask_labels(y: Any) -> LabelCounts:
-    """Count the labels of y, a Dask collection or in memory, in one pass over y alone."""
-    chunks = split_rows(validate_target_schema(y), optimize=True)
-    counts = dask.compute(*map(dask.delayed(_count_chunk_labels), chunks))
+def count_dask_labels(y: Any, sample_weight: Any) -> LabelCounts:
+    """Count the labels of the Dask collection y, in one pass that does not read X."""
+    y = validate_target_schema(y)
+    if sample_weight is None:
+        counts = dask.compute(*map(dask.delayed(_count_chunk_labels), split_rows(y, optimize=True)))
+    else:
+        counts = _map_aligned_chunks(dask.delayed(_count_weighted_labels), y, y, sample_weight)
     if not (parts := [part for part in counts if part is not None]):
         raise ValueError(NO_SAMPLES_MESSAGE)
     return merge_label_counts(parts)
@@ -73,14 +76,8 @@ def average_chunk_scores(model: Any, X: Any, y: Any, sample_weight: Any) -> floa
     check_features(model, validate_schema(X))
     shared = dask.delayed(model, traverse=False)
 
-    def score_chunks(measure: bool) -> Any:
-        chunks = align_chunks(X, y, sample_weight, measure=measure)
-        return dask.compute(*(dask.delayed(_score_chunk)(shared, chunk) for chunk in chunks))
-
-    try:
-        scores, weights = np.transpose(score_chunks(measure=False))
-    except ChunkSizeError:
-        scores, weights = np.transpose(score_chunks(measure=True))
+    score_chunk = partial(dask.delayed(_score_chunk), shared)
+    scores, weights = np.transpose(_map_aligned_chunks(score_chunk, X, y, sample_weight))
     if not weights.any():
         raise ValueError("sample_weight is zero for every row; at least one must be positive.")
     return float(np.average(scores, weights=weights))
@@ -214,8 +211,20 @@ def _prepare_input(values: Any, name: str) -> Any:
     return np.asanyarray(values)
 
 
-def _count_chunk_labels(y: Any) -> LabelCounts | None:
-    return count_labels(y) if y.shape[0] else None
+def _map_aligned_chunks(function: Callable[[Any], Any], X: Any, y: Any, sample_weight: Any) -> Any:
+    """Compute the delayed `function` of each `(X, y, sample_weight)` of `align_chunks`."""
+    try:
+        return dask.compute(*map(function, align_chunks(X, y, sample_weight)))
+    except ChunkSizeError:
+        return dask.compute(*map(function, align_chunks(X, y, sample_weight, measure=True)))
+
+
+def _count_chunk_labels(y: Any, sample_weight: Any = None) -> LabelCounts | None:
+    return count_labels(y, sample_weight) if y.shape[0] else None
+
+
+def _count_weighted_labels(chunk: tuple[Any, Any, Any]) -> LabelCounts | None:
+    return _count_chunk_labels(*chunk[1:])
 
 
 def _score_chunk(model: Any, chunk: tuple[Any, Any, Any]) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Class labels of any type: their validation, classes, weights and encoding as targets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +16,10 @@ from .validation import check_row_count, check_target_given, validate_sample_wei
 
 
 class LabelCounts(NamedTuple):
-    """For multilabel y, the classes are the column indices, and `counts` those of ones."""
+    """For multilabel y, the classes are the column indices."""
 
     classes: Array
-    counts: Array
-    n_samples: int
+    totals: Array  # the rows' total weight, in the shape of `LabelEncoding.class_weights`
     is_multilabel: bool
 
 
@@ -43,22 +42,17 @@ class LabelEncoding(NamedTuple):
                 f"{len(self.classes)} label columns" if self.is_multilabel else "one label per row"
             )
             raise ValueError(f"y has shape {y.shape}, but the model expects {expected}.")
-        scales = None
         if self.is_multilabel:
             Y = build_class_targets(y)
-            if self.class_weights is not None:
-                scales = np.ones(n_samples)
-                for column, (zero_weight, one_weight) in enumerate(self.class_weights):
-                    scales *= np.where(Y[:, column] > 0, one_weight, zero_weight)
         else:
-            indices = self._find_indices(y)
-            entries = np.ones(n_samples, bool), indices, np.arange(n_samples + 1)
+            y = self._find_indices(y)
+            entries = np.ones(n_samples, bool), y, np.arange(n_samples + 1)
             indicator = sp.csr_array(entries, (n_samples, max(len(self.classes), 2)))
             Y = build_class_targets(indicator if self.n_targets > 1 else indicator[:, 1:])
-            scales = None if self.class_weights is None else self.class_weights[indices]
         weights = validate_sample_weight(sample_weight, n_samples)
-        if scales is None:
+        if self.class_weights is None:
             return Y, weights
+        scales = _take_class_weights(self.class_weights, y)
         return Y, validate_sample_weight(scales if weights is None else scales * weights, n_samples)
 
     def decode(self, decision_values: Array) -> Array:
@@ -103,46 +97,85 @@ def validate_labels(y: Any) -> Any:
     return y
 
 
-def count_labels(y: Any) -> LabelCounts:
+def count_labels(y: Any, sample_weight: Any = None) -> LabelCounts:
     y = validate_labels(y)
+    weights = validate_sample_weight(1.0 if sample_weight is None else sample_weight, y.shape[0])
+    assert weights is not None
     if y.ndim == 2:
-        return LabelCounts(np.arange(y.shape[1]), y.sum(axis=0), y.shape[0], True)
-    classes, counts = np.unique(y, return_counts=True)
+        return LabelCounts(np.arange(y.shape[1]), _sum_class_weights(y, weights), True)
+    classes, indices = np.unique(y, return_inverse=True)
     if classes.dtype.kind in "fO" and any(isinstance(c, float) and c % 1 for c in classes.tolist()):
         raise ValueError("Unknown label type: continuous. y must hold discrete classes.")
-    return LabelCounts(classes, counts, len(y), False)
+    return LabelCounts(classes, _sum_class_weights(indices, weights), False)
 
 
 def merge_label_counts(parts: Sequence[LabelCounts]) -> LabelCounts:
+    if parts[0].is_multilabel:
+        return parts[0]._replace(totals=np.sum([part.totals for part in parts], axis=0))
     classes, inverse = np.unique(
         np.concatenate([part.classes for part in parts]), return_inverse=True
     )
-    counts = np.bincount(inverse, np.concatenate([part.counts for part in parts]))
-    return LabelCounts(
-        classes, counts, sum(part.n_samples for part in parts), parts[0].is_multilabel
-    )
+    totals = np.bincount(inverse, np.concatenate([part.totals for part in parts]))
+    return LabelCounts(classes, totals, False)
 
 
 def build_encoding(labels: LabelCounts, class_weight: Any) -> LabelEncoding:
-    """Return the encoding, with `class_weight` as RidgeClassifier reads it."""
-    classes, counts, n_samples, is_multilabel = labels
+    """Return the encoding, with `class_weight` as LogisticRegression reads it."""
+    classes, totals, is_multilabel = labels
     if not class_weight:
-        return LabelEncoding(classes, is_multilabel)
-    if not is_multilabel:
-        return LabelEncoding(
-            classes,
-            False,
-            compute_class_weight(class_weight, classes=classes, y=classes, sample_weight=counts),
-        )
-    if class_weight != "balanced" and not (
-        isinstance(class_weight, list) and len(class_weight) == len(classes)
-    ):
+        weights = None
+    elif class_weight == "balanced":
+        weights = _balance_classes(totals)
+    elif not is_multilabel:
+        weights = compute_class_weight(class_weight, classes=classes, y=classes)
+    elif isinstance(class_weight, list) and len(class_weight) == len(classes):
+        weights = np.array([[column.get(0, 1), column.get(1, 1)] for column in class_weight], float)
+    else:
         raise ValueError(
             'For multilabel y, class_weight must be "balanced" or a dict for each column.'
         )
-    if class_weight == "balanced":
-        pairs = np.column_stack([n_samples - counts, counts])
-        weights = n_samples / np.maximum(pairs * np.count_nonzero(pairs, axis=1)[:, None], 1)
-    else:
-        weights = np.array([[column.get(0, 1), column.get(1, 1)] for column in class_weight], float)
-    return LabelEncoding(classes, True, weights)
+    return LabelEncoding(classes, is_multilabel, weights)
+
+
+def build_fold_balancer(y: Any, sample_weight: Any) -> Callable[[Array], Array]:
+    """Return the function that makes "balanced" weights those of a fold's own rows.
+
+    It takes how often each row occurs in the fold (n,), and returns a factor for its weight.
+    """
+    y = validate_labels(y)
+    y = y if y.ndim == 2 else np.unique(y, return_inverse=True)[1]
+    weights = validate_sample_weight(1.0 if sample_weight is None else sample_weight, y.shape[0])
+    assert weights is not None
+    overall = _balance_classes(_sum_class_weights(y, weights))
+
+    def compute_factors(counts: Array) -> Array:
+        own = _balance_classes(_sum_class_weights(y, counts * weights))
+        return counts * _take_class_weights(own / overall, y)
+
+    return compute_factors
+
+
+def _balance_classes(totals: Array) -> Array:
+    """Return the weights that make the totals equal. A class of zero weight counts as absent."""
+    n_present = np.maximum(np.count_nonzero(totals, axis=-1, keepdims=True), 1)
+    mean = totals.sum(axis=-1, keepdims=True) / n_present
+    return np.divide(mean, totals, out=np.ones(totals.shape), where=totals > 0)
+
+
+def _sum_class_weights(y: Any, weights: Array) -> Array:
+    """Return `LabelCounts.totals` for class indices (n,), or for a multilabel indicator."""
+    if y.ndim == 1:
+        return np.bincount(y, weights)
+    ones = weights @ y
+    has_zeros = (weights > 0).astype(np.intp) @ y < np.count_nonzero(weights)  # despite rounding
+    return np.column_stack([np.where(has_zeros, weights.sum() - ones, 0.0), ones])
+
+
+def _take_class_weights(class_weights: Array, y: Any) -> Array:
+    """Return each row's weight (n,) for class indices (n,), or for a multilabel indicator."""
+    if y.ndim == 1:
+        return class_weights[y]
+    weights, by_column = np.ones(y.shape[0]), y.tocsc()
+    for column, (zero_weight, one_weight) in enumerate(class_weights):
+        weights *= np.where(by_column[:, column].toarray(), one_weight, zero_weight)
+    return weights

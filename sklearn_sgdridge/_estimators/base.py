@@ -1,7 +1,8 @@
 """What all estimators share: fitted attributes, prediction and the saved format."""
 
+import copy
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import blas
@@ -21,6 +22,7 @@ from .._data.validation import (
 from .._solvers import SolverResult
 from .._types import Array, Matrix
 from . import saved_formats
+from .concurrency import build_model, get_lock, run_on_snapshot
 from .device_attributes import DEVICE_REFERENCE, check_same_device, move_to_device, move_to_host
 from .uncertainty import get_posterior
 
@@ -37,12 +39,28 @@ class LinearModel(BaseEstimator):
         tags.input_tags.sparse = tags.array_api_support = True
         return tags
 
+    @run_on_snapshot
+    def __copy__(self) -> Self:
+        state = dict(vars(self._solve_deferred()))
+        if "_stream" in state:
+            state["_stream"] = state["_stream"].copy()
+        return build_model(type(self), state)
+
+    @run_on_snapshot
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copy everything, including what pickling would leave out."""
+        return build_model(type(self), copy.deepcopy(self._solve_deferred().__dict__, memo))
+
     def __getstate__(self) -> dict[str, Any]:
         state = move_to_host(super().__getstate__())
         return state | {"_format_version": saved_formats.FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(saved_formats.migrate_state(type(self), state))
+
+    def _solve_deferred(self) -> Self:
+        """Return this model, or a copy with the attributes that `partial_fit` has deferred."""
+        return self
 
     def _compute_decision_values(self, X: Any, method: str = "predict") -> Any:
         """Return X @ coef_.T + intercept_: a lazy array if X is a Dask collection."""
@@ -82,15 +100,17 @@ class LinearModel(BaseEstimator):
 
     def _commit(self, attributes: dict[str, Any], removed: tuple[str, ...] = ()) -> None:
         """Become the new model in one step, so that no error or Ctrl-C leaves half of each."""
-        state = {**vars(self), **attributes}
         if "n_features_in_" in attributes:
             removed = (*removed, *({"feature_names_in_", DEVICE_REFERENCE} - attributes.keys()))
-        for name in removed:
-            state.pop(name, None)
-        self.__dict__ = move_to_device(state)
+        with get_lock(self):
+            state = {**vars(self), **attributes}
+            for name in removed:
+                state.pop(name, None)
+            self.__dict__ = move_to_device(state)
 
 
 class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
+    @run_on_snapshot
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict with the linear model.
 
@@ -121,6 +141,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         std = compute_std(X).astype(get_host_dtype(wrap_tensor(mean)), copy=False)
         return mean, to_device(std, mean)
 
+    @run_on_snapshot
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, R², averaged over the targets.
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import GroupKFold, LeaveOneOut
+from sklearn.model_selection import GroupKFold
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from .._data.device_array import to_host
+from .._data.labels import build_fold_balancer
 from .._data.validation import compute_if_dask, is_dask, validate_matrix, validate_sample_weight
 from .._model_selection.alpha_grid import find_improving_edges
 from .._model_selection.scoring import Scorer, ScoringOptions
@@ -25,7 +26,7 @@ from .._solvers import RandomSource, SolverResult
 from .._types import Array
 from .base import LinearModel
 from .convergence_warning import warn_at_caller, warn_unless_converged
-from .cv_scheme import LEAVE_ONE_OUT, list_splits, select_scheme
+from .cv_scheme import LEAVE_ONE_OUT, Scheme, allows_formula, build_folds, is_balanced
 from .parameters import (
     BOOLEAN,
     COUNT,
@@ -35,11 +36,12 @@ from .parameters import (
     validate_nonnegative_array,
     validate_parameter,
 )
-from .scorer import UserScorer
+from .scorer import MissingModelError, UserScorer
 from .training_data import TrainingData
 
 OPTIONAL_ATTRIBUTES = {
-    "coef_path_": "It is kept by default only where it is small. Set store_coef_path=True",
+    "coef_path_": "By default it is kept only where it is small, and saved only where it cannot "
+    "reveal training rows. Set store_coef_path=True",
     "cv_results_": "Set store_cv_results=True",
 }
 
@@ -55,6 +57,7 @@ class BaseRidgeCV(LinearModel):
     cv: Any
     scoring: Any
     random_state: Any
+    store_coef_path: bool | str
 
     def __getattr__(self, name: str) -> Any:
         message = f"{type(self).__name__!r} object has no attribute {name!r}"
@@ -64,9 +67,8 @@ class BaseRidgeCV(LinearModel):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        is_by_row = state.get("cv_scheme_") == LEAVE_ONE_OUT or isinstance(self.cv, LeaveOneOut)
-        if is_by_row and "scores_" in state and "cv_results_" not in state:
-            state["fold_scores_"] = state["scores_"][None]  # a fold's score describes one row
+        if state.pop("_path_reveals_rows", False) and self.store_coef_path == "auto":
+            state.pop("coef_path_", None)
         return state
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -106,32 +108,52 @@ class BaseRidgeCV(LinearModel):
         split_params, score_params = self._route_metadata(sample_weight, params)
         if matrix.shape.n_features > MAX_LEAVE_ONE_OUT_SIZE:  # the row count decides
             matrix = matrix.with_row_offsets()
-        is_affordable = supports_leave_one_out(matrix.shape, config)
-        scheme = select_scheme(self, split_params.get("groups"), is_affordable)
-        metric: str | Scorer | None = self._get_metric_name(sample_weight, score_params)
-        if scheme.splitter is None and not scheme.is_pooled:
-            metric = None
-        if scheme.splitter is not None or metric is None or keep_predictions:
+        metric = self._get_metric_name(sample_weight, score_params)
+        has_formula = allows_formula(self, split_params.get("groups"))
+        has_formula = has_formula and supports_leave_one_out(matrix.shape, config)
+        if not has_formula or metric is None or keep_predictions:
             matrix = matrix.with_row_offsets()
-        n_samples, _, n_targets, n_entries, _, is_local, *_ = matrix.shape
-        splits = None
-        if scheme.splitter is not None or metric is None:
-            X = _prepare_table(X, n_samples)
-        if scheme.splitter is not None:
-            splits = list_splits(self, scheme, X, y, split_params)
+        shape = matrix.shape
+        if not has_formula or metric is None:
+            X = _prepare_table(X, shape.n_samples)
+        scheme = Scheme(LEAVE_ONE_OUT) if has_formula else build_folds(self, X, y, split_params)
+        reweight = None
+        if is_balanced(self):
+            reweight = build_fold_balancer(compute_if_dask(y, "y"), sample_weight)
 
         def get_attributes(result: SolverResult, is_one_target: bool = False) -> dict[str, Any]:
             y_ndim = 1 if is_one_target else data.y_ndim
             return data.features | self._get_linear_attributes(result, data.dtype, y_ndim)
 
+        scorer: str | Scorer
         if metric is None:
-            y = self._validate_scoring_targets(y, n_samples)
-            score_params = _validate_weight_params(score_params, sample_weight, n_samples)
-            metric = UserScorer(self, X, y, score_params, per_target, data.features, get_attributes)
-        scoring = ScoringOptions(metric, scheme.is_pooled, per_target)
-        options = SearchOptions(alphas, splits, scoring, keep_predictions, keep_path)
-        with ThreadPoolContext(n_entries + n_samples * n_targets if is_local else np.inf):
-            result = search_alphas(matrix, config, options)
+            targets = self._validate_scoring_targets(y, shape.n_samples)
+            params = _validate_weight_params(score_params, sample_weight, shape.n_samples)
+            scorer = UserScorer(self, X, targets, params, per_target, data.features, get_attributes)
+        else:
+            scorer = metric
+
+        def run_search(scheme: Scheme) -> SearchResult:
+            scoring = ScoringOptions(scorer, scheme.is_pooled, per_target)
+            options = SearchOptions(
+                alphas, scheme.splits, scoring, keep_predictions, keep_path, reweight
+            )
+            n_values = shape.n_entries + shape.n_samples * shape.n_targets
+            with ThreadPoolContext(n_values if shape.is_local else np.inf):
+                return search_alphas(matrix, config, options)
+
+        try:
+            result = run_search(scheme)
+        except MissingModelError:
+            if self.cv is None:
+                raise
+            if scheme.splits is None:
+                scheme = build_folds(self, X, y, split_params)
+            result = run_search(scheme._replace(is_pooled=False))
+            # A fold's score describes one row, so only their mean is kept.
+            result = result._replace(fold_scores=result.fold_scores.mean(axis=0, keepdims=True))
+        if config.verbose:
+            print(f'solver "{result.model.solver}"', flush=True)
         attributes = get_attributes(result.model)
         attributes |= _get_search_attributes(result, attributes["coef_"].dtype, data.y_ndim)
         warn_unless_converged(result.worst, config)
@@ -214,6 +236,7 @@ def _get_search_attributes(result: SearchResult, dtype: Any, y_ndim: int) -> dic
         attributes["cv_results_"] = predictions if y_ndim == 2 else predictions[:, 0]
     return attributes | {
         "alphas_": result.alphas,
+        "_path_reveals_rows": result.path_reveals_rows,
         "feature_std_": result.feature_std,
         "solver_": result.model.solver,
         "n_iter_": len(result.model.history),

@@ -8,6 +8,7 @@ from .._data.device_array import to_host
 from .._data.labels import EncodedLabels, LabelCounts, build_encoding, count_labels, validate_labels
 from .._data.validation import compute_if_dask
 from .callbacks import run_with_callbacks
+from .concurrency import run_exclusively
 from .fitting import BaseSGDRidge
 from .linear_classifier import LinearClassifier
 from .sgd_controls import FitArguments
@@ -29,7 +30,7 @@ class SGDRidgeClassifier(BaseSGDRidge, LinearClassifier):
         As in :class:`SGDRidge`.
     class_weight : dict or "balanced", default=None
         A weight for each class, which multiplies `sample_weight`. "balanced" makes it inversely
-        proportional to the class's frequency. For multilabel targets, a list of dicts.
+        proportional to the class's total `sample_weight`. For multilabel targets, a list of dicts.
     penalty_factor : array-like of shape (n_features,), Series or dict, default=None
         As in :class:`SGDRidge`.
     positive : bool, default=False
@@ -180,13 +181,12 @@ class SGDRidgeClassifier(BaseSGDRidge, LinearClassifier):
         self
             The fitted model.
         """
-        labels = self._encode_labels(X, y)
-        if y_val is not None:
-            y_val = labels.encoding.encode(y_val, None, validate_labels(y_val).shape[0])[0]
+        labels = self._encode_labels(X, y, sample_weight)
         arguments = FitArguments(X, labels, sample_weight, coef_init, intercept_init, X_val, y_val)
         run_with_callbacks(self, "fit", arguments)
         return self
 
+    @run_exclusively
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a chunk of rows. The result is exact wherever that of :class:`SGDRidge` is.
 
@@ -227,7 +227,7 @@ class SGDRidgeClassifier(BaseSGDRidge, LinearClassifier):
                 raise ValueError(
                     f"classes={given.classes!r} differs from the fitted classes_={self.classes_!r}."
                 )
-            return LabelCounts(fitted, np.ones(len(fitted)), 1, self._is_multilabel)
+            return LabelCounts(fitted, np.ones(len(fitted)), self._is_multilabel)
         if validate_labels(y).ndim == 2:
             return count_labels(y)
         if given is None:

@@ -54,7 +54,8 @@ class SGDRidgeClassifierCV(LinearClassifier, BaseRidgeCV):
         As in :class:`SGDRidgeCV`.
     class_weight : dict or "balanced", default=None
         A weight for each class, which multiplies `sample_weight`. "balanced" makes it inversely
-        proportional to the class's frequency. For multilabel targets, a list of dicts.
+        proportional to the class's total `sample_weight` in the rows of each fit, so the default
+        `cv` is then five stratified folds. For multilabel targets, a list of dicts.
     penalty_factor : array-like of shape (n_features,), default=None
         As in :class:`SGDRidgeCV`.
     positive : bool, default=False
@@ -151,7 +152,10 @@ class SGDRidgeClassifierCV(LinearClassifier, BaseRidgeCV):
         self
             The fitted model.
         """
-        labels, fit_intercept = self._encode_labels(X, y), validate_parameter(self, "fit_intercept")
+        labels, fit_intercept = (
+            self._encode_labels(X, y, sample_weight),
+            validate_parameter(self, "fit_intercept"),
+        )
         data = prepare_training_data(X, labels, sample_weight, fit_intercept)
         self._commit(self._search(data, (X, y, sample_weight), params))
         return self

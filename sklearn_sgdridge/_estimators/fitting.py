@@ -21,17 +21,21 @@ from .._streaming import (
     update_stream,
 )
 from .._streaming.exact import MAX_EXACT_FEATURES
-from .callbacks import CallbackFactory
+from .callbacks import CallbackFactory, has_callbacks
 from .convergence_warning import warn_at_caller, warn_unless_converged
 from .device_attributes import check_same_device, get_device_attributes
 from .history import append_stream_record, build_chunk_record, build_fit_history
 from .parameters import build_solver_config, validate_alphas, validate_parameter
 from .sgd_controls import (
+    FIT_SELECTORS,
+    STREAM_SELECTORS,
     FitArguments,
     apply_sgd_controls,
     build_start,
     prepare_validation_data,
     split_validation_rows,
+    warn_ignored,
+    warn_ignored_by_fit,
     warn_ignored_by_stream,
 )
 from .stream_state import SOLVED_ATTRIBUTES, OutputFormat, StreamingModel, get_run_attributes
@@ -39,7 +43,7 @@ from .training_data import TrainingData, count_input_values, prepare_training_da
 
 
 class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
-    validation_fraction: float
+    solver: str
 
     def _fit(self, arguments: FitArguments, create_callback: CallbackFactory) -> None:
         X, y, sample_weight = arguments[:3]
@@ -48,7 +52,12 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
                 X, y, sample_weight, validate_parameter(self, "fit_intercept")
             )
             validation = prepare_validation_data(self, data, arguments)
-            settings = self._get_settings(data, X, has_validation=validation is not None)
+            settings = self._get_settings(data, X, FIT_SELECTORS)
+            # Callbacks can score the validation rows, whichever solver runs.
+            is_validation_used = settings.config.solver == "sgd" or has_callbacks(self)
+            warn_ignored_by_fit(self, settings.config, validation is not None)
+            if validation is not None and not is_validation_used:
+                warn_ignored(["X_val"], f'by solver="{self.solver}". Use solver="sgd"')
             _, n_features, n_targets, *_ = data.matrix.shape
             if make_exact := validate_parameter(self, "keep_statistics") is True:
                 check_statistics_fit(n_features)
@@ -62,7 +71,7 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
 
             matrix = forget_old_rows(data.matrix, settings.half_life)
             if config.early_stopping and validation is None:
-                matrix, validation = split_validation_rows(matrix, config, self.validation_fraction)
+                matrix, validation = split_validation_rows(self, matrix, config)
             if validation is not None and config.solver == "sgd":
                 config = config._replace(validation=validation)
             result = solve_ridge(
@@ -79,8 +88,11 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
         X, y, sample_weight = arguments[:3]
         if is_dask(X):
             raise ValueError("partial_fit takes chunks in memory. Pass Dask collections to fit.")
-        stream, fit_intercept = vars(self).get("_stream"), validate_parameter(self, "fit_intercept")
-        validate_parameter(self, "keep_statistics")
+        fit_intercept = validate_parameter(self, "fit_intercept")
+        keep_statistics = validate_parameter(self, "keep_statistics")
+        # A callback may read the model, which must be solved before its stream changes in place.
+        model = self._solve_deferred() if has_callbacks(self) else self._get_latest()
+        stream = vars(model).get("_stream")
         check_same_device(self, X, "partial_fit")
         data = prepare_training_data(
             X if stream is None else validate_against_model(self, X),
@@ -92,20 +104,24 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
         assert isinstance(matrix, LocalMatrix)
         _, n_features, n_targets, *_ = matrix.shape
         if stream is not None:
-            data = self._match_fitted_model(data)
+            data = model._match_fitted_model(data)
             data.features.update(get_device_attributes(matrix.X))
-        settings = self._get_settings(data, X)
-        warn_ignored_by_stream(settings.config)
+        settings = self._get_settings(data, X, STREAM_SELECTORS)
         callback = create_callback(
             lambda result: data.features | self._get_linear_attributes(result, *data[2:])
         )
         chunk = Chunk(matrix.X, matrix.Y, matrix.weights)
-        records, solved_model = self._get_stream_history()
+        records, solved_model = model._get_stream_history()
         is_stale = isinstance(stream, ExactStream) and stream.is_model_stale()
         with stream.undo_on_error() if stream else nullcontext(), ThreadPoolContext(chunk.X.size):
             stream, result = update_stream(
-                stream, chunk, settings, lambda: self._resume_sgd(n_targets, n_features)
+                stream,
+                chunk,
+                settings,
+                keep_statistics is True,
+                lambda: model._resume_sgd(n_targets, n_features),
             )
+            warn_ignored_by_stream(self, settings.config, isinstance(stream, ExactStream))
             if stream.is_estimate:
                 warn_at_caller(
                     "partial_fit continues from an estimate of the fitted rows' Gram matrix, so "
@@ -128,11 +144,11 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
                 self._commit(data.features | attributes, removed=("_deferred", "_warm_start"))
 
     def _get_settings(
-        self, data: TrainingData, X: Any, has_validation: bool = False
+        self, data: TrainingData, X: Any, selectors: tuple[str, ...]
     ) -> StreamSettings:
         return StreamSettings(
             validate_alphas(self, data.matrix.shape.n_targets),
-            apply_sgd_controls(self, build_solver_config(self, data.features, X), has_validation),
+            apply_sgd_controls(self, build_solver_config(self, data.features, X), selectors),
             data.matrix.fit_intercept,
             validate_parameter(self, "half_life"),
         )

@@ -14,6 +14,7 @@ from .._data.prediction import predict_linear
 from .._data.validation import compute_if_dask, is_dask, validate_against_model
 from .._types import Array, Matrix
 from .base import LinearModel
+from .concurrency import run_on_snapshot
 from .device_attributes import check_same_device
 from .parameters import raise_invalid_parameter
 
@@ -23,6 +24,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     classes_: Array
     _is_multilabel: bool
 
+    @run_on_snapshot
     def decision_function(self, X: Any) -> Any:
         """Return the regression's value for each class: positive where it predicts that class.
 
@@ -39,6 +41,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         """
         return self._compute_decision_values(X, "decision_function")
 
+    @run_on_snapshot
     def predict(self, X: Any) -> Any:
         """Predict the class with the largest decision value, or each label with a positive one.
 
@@ -66,6 +69,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         )
         return map_row_chunks(self, X, partial(_predict_labels, encoding, multiply_coef))
 
+    @run_on_snapshot
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy: for multilabel targets, the share of rows with every label right.
 
@@ -96,15 +100,19 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _encode_labels(self, X: Any, y: Any) -> EncodedLabels:
+    def _encode_labels(self, X: Any, y: Any, sample_weight: Any) -> EncodedLabels:
         """Find the classes of all the training rows, and their weights."""
         self._validate_class_weight()
-        if is_dask(X):
+        if self.class_weight != "balanced":
+            sample_weight = None
+        if is_dask(X) and is_dask(y):
             from .._data.dask_input import count_dask_labels
 
-            return EncodedLabels(y, build_encoding(count_dask_labels(y), self.class_weight))
-        y = compute_if_dask(y, "y")
-        return EncodedLabels(y, build_encoding(count_labels(y), self.class_weight))
+            counts = count_dask_labels(y, sample_weight)
+        else:
+            y = compute_if_dask(y, "y")
+            counts = count_labels(y, sample_weight)
+        return EncodedLabels(y, build_encoding(counts, self.class_weight))
 
     def _validate_class_weight(self) -> None:
         value = self.class_weight

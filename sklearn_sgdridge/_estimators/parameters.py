@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
 from .._data.device_array import to_host
@@ -16,9 +17,10 @@ from .._types import Array
 MAX_FLOAT = float(np.finfo(np.float64).max)
 SCHEDULES = "constant", "invscaling", "adaptive"
 UNNAMED_FEATURES_HINT = (
-    ' X has no feature names. Pass a DataFrame, as set_output(transform="pandas") does in a '
-    "Pipeline, or give the factors as an array."
+    " X has no feature names, so give the factors as an array, or as a dict by column index. After "
+    "a transformer, list(transformer.get_feature_names_out()).index(name) is that index."
 )
+DATAFRAME_HINT = ' Or pass a DataFrame, as set_output(transform="pandas") does in a Pipeline.'
 
 
 class InvalidParameterError(ValueError, TypeError):
@@ -153,8 +155,7 @@ def validate_penalty_factor(model: Any, features: Mapping[str, Any], X: Any) -> 
         return None
     labels = list(factors.keys()) if hasattr(factors, "keys") else None  # a dict or a Series
     if labels is not None and (isinstance(factors, Mapping) or labels != list(range(len(labels)))):
-        columns = getattr(X, "columns", range(n_features))  # they may be integers
-        factors = _align_factors(model, labels, features, columns)
+        factors = _align_factors(model, labels, features, X)
     expected = f"None, a dict by feature name, or {n_features} finite numbers of at least 0"
     factors = validate_nonnegative_array(model, "penalty_factor", expected, factors)
     if len(factors) != n_features:
@@ -162,14 +163,15 @@ def validate_penalty_factor(model: Any, features: Mapping[str, Any], X: Any) -> 
     return factors
 
 
-def _align_factors(
-    model: Any, labels: list[Any], features: Mapping[str, Any], columns: Any
-) -> list[Any]:
-    """Order labelled factors like the features. Without names, `columns` labels them."""
+def _align_factors(model: Any, labels: list[Any], features: Mapping[str, Any], X: Any) -> list[Any]:
+    """Order labelled factors like the features. Without names, the labels are integers."""
+    columns = getattr(X, "columns", range(features["n_features_in_"]))
     names = list(features.get("feature_names_in_", columns))
     factors = dict(model.penalty_factor.items())
     if unknown := sorted(set(labels) - set(names), key=str):
         hint = "" if "feature_names_in_" in features else UNNAMED_FEATURES_HINT
+        if hint and not sp.issparse(X):
+            hint += DATAFRAME_HINT
         raise ValueError(f"penalty_factor has labels that are not features of X: {unknown}.{hint}")
     if len(factors) < len(labels):
         raise_invalid_parameter(model, "penalty_factor", "labelled with each feature at most once")

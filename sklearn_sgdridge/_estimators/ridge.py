@@ -6,6 +6,7 @@ import numpy as np
 
 from .base import LinearRegressor
 from .callbacks import run_with_callbacks
+from .concurrency import run_exclusively
 from .fitting import BaseSGDRidge
 from .sgd_controls import FitArguments
 
@@ -37,8 +38,8 @@ class SGDRidge(BaseSGDRidge, LinearRegressor):
     solver : {"auto", "sgd", "svrg", "sdca", "cg", "direct"}, default="auto"
         "sgd" is plain SGD, "svrg" is variance-reduced minibatch SGD, "sdca" is stochastic dual
         coordinate ascent, "cg" is preconditioned conjugate gradients, and "direct" is the closed
-        form. "auto" takes "sgd" if a control that only SGD has is set, "svrg" if `batch_size`
-        is, and otherwise the cheapest of the last four.
+        form. "auto" takes "sgd" with a numeric `learning_rate`, `average` or `early_stopping`,
+        "svrg" with a numeric `batch_size`, and otherwise the cheapest of the last four.
     learning_rate : float or "auto", default="auto"
         For "sgd": the size of the first step, or "auto" for preconditioned minibatch steps that
         need no tuning and end within about 0.1% of the minimal objective.
@@ -78,7 +79,7 @@ class SGDRidge(BaseSGDRidge, LinearRegressor):
     random_state : int or RandomState, default=None
         Seeds the stochastic solvers. A seed and a thread count give one result, to the bit.
     verbose : int, default=0
-        If not zero, print each epoch's losses, and the running step after three silent seconds.
+        If not zero, print the solver and each epoch's losses.
 
     Attributes
     ----------
@@ -205,11 +206,13 @@ class SGDRidge(BaseSGDRidge, LinearRegressor):
         run_with_callbacks(self, "fit", arguments)
         return self
 
+    @run_exclusively
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a chunk of rows to those already seen by `fit` or by earlier calls.
 
-        Up to 4,096 features, or 8,192 with ``solver="direct"``, a stream ends at the answer of
-        one `fit` on all its rows. Wider data, and ``solver="sgd"``, get one epoch of stochastic
+        Up to 4,096 features, a stream ends at the answer of one `fit` on all its rows.
+        ``solver="direct"`` and ``keep_statistics=True`` raise that limit to 8,192, and reject more.
+        Wider data, and ``solver="sgd"``, get one epoch of stochastic
         steps over the chunk. After an iterative `fit` the result is approximate, with a warning,
         unless ``keep_statistics=True``.
 

@@ -32,7 +32,8 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
         None means exact leave-one-out, up to 4,096 features or 4,096 rows. Beyond that, and with
         `positive`, it means five shuffled folds, and with `groups` five folds of whole groups.
         Their out-of-fold predictions are pooled into one score. Anything else goes to
-        :func:`~sklearn.model_selection.check_cv`, and the folds' scores are averaged.
+        :func:`~sklearn.model_selection.check_cv`, and the folds' scores are averaged, unless each
+        fold tests one row.
     scoring : str or callable, default=None
         Any scorer. None means R², weighted by `sample_weight` and averaged over the targets.
     alpha_per_target : bool, default=False
@@ -40,7 +41,8 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
     store_cv_results : bool, default=False
         Whether to keep the out-of-fold predictions, in `cv_results_`.
     store_coef_path : bool or "auto", default="auto"
-        Whether to keep `coef_path_`. "auto" keeps it up to 2**22 values.
+        Whether to keep `coef_path_`. "auto" keeps it up to 2**22 values, and does not save it where
+        it could reveal training rows, as on wide data.
     scale_alpha : bool, default=True
         As in :class:`SGDRidge`. If False, each fold multiplies alpha by its own total weight.
     fit_intercept : bool, default=True
@@ -73,7 +75,7 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
         Their scores; one for each target with `alpha_per_target`.
     fold_scores_ : ndarray of shape (n_folds, n_alphas) or (n_folds, n_alphas, n_targets)
         The scores on each test fold. Pooled predictions count as one fold.
-    cv_scheme_ : {"leave-one-out", "shuffled-folds", "group-folds", "explicit"}
+    cv_scheme_ : {"leave-one-out", "shuffled-folds", "stratified-folds", "group-folds", "explicit"}
         The validation that ran. The first is the exact formula, and the last the splits of `cv`.
     cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
         The out-of-fold predictions, with `store_cv_results`; NaN for a row that no fold tests.

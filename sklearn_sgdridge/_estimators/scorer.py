@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, RegressorMixin, is_regressor
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 
 from .._data.device_array import DeviceArray
@@ -14,13 +14,9 @@ from .._solvers import SolverResult
 from .._types import Array
 from .convergence_warning import warn_at_caller
 
-# On a fold of one row, each of these metrics is minus this power of the absolute error.
-ROW_ERROR_POWERS = {
-    "neg_mean_squared_error": 2,
-    "neg_root_mean_squared_error": 1,
-    "neg_mean_absolute_error": 1,
-    "neg_median_absolute_error": 1,
-}
+
+class MissingModelError(AttributeError, ValueError):
+    """A scorer needs more of a model than its out-of-fold predictions."""
 
 
 class OutOfFoldModel(BaseEstimator):
@@ -31,11 +27,11 @@ class OutOfFoldModel(BaseEstimator):
 
     def __getattr__(self, name: str) -> Any:
         hint = " Out-of-fold scoring has only predictions. Pass cv=5 to score fitted models."
-        raise AttributeError(f"The scorer read the model's {name!r}.{hint}")
+        raise MissingModelError(f"The scorer read the model's {name!r}.{hint}")
 
     def _compute_decision_values(self, X: Any) -> Array:
         if np.shape(X)[0] != len(self.decision_values):
-            raise ValueError(
+            raise MissingModelError(
                 f"The scorer asked for predictions on {np.shape(X)[0]} rows, but out-of-fold ones "
                 f"exist for the {len(self.decision_values)} that it was given. Pass cv=5."
             )
@@ -80,15 +76,6 @@ class UserScorer:
             )
 
         return self._score_rows(rows, len(alphas), create_model)
-
-    def score_each_row(self, alphas: Array, predictions: Array) -> Array:
-        scoring, n_samples = self.search.scoring, predictions.shape[2]
-        if isinstance(scoring, str) and scoring in ROW_ERROR_POWERS and is_regressor(self.search):
-            errors = np.abs(predictions - self.y.reshape(n_samples, -1).T)
-            scores = -(errors.transpose(2, 0, 1) ** ROW_ERROR_POWERS[scoring])
-            return scores if self.per_target else scores.mean(axis=2, keepdims=True)
-        folds = np.arange(n_samples)[:, None]
-        return np.array([self.score_predictions(i, alphas, predictions[..., i]) for i in folds])
 
     def _score_rows(
         self, rows: Array | None, n_alphas: int, create_model: Callable[[int, slice], Any]

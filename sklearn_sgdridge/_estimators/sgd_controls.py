@@ -5,12 +5,14 @@ from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from .._data import DesignMatrix, LocalMatrix
-from .._data.class_targets import ClassTargets
+from .._data.class_targets import find_strata
 from .._data.device_array import to_host
 from .._data.finite import check_finite
-from .._data.validation import check_row_count, validate_against_model, validate_targets
+from .._data.labels import EncodedLabels
+from .._data.validation import validate_against_model, validate_targets
 from .._solvers import SolverConfig, SolverResult
 from .._solvers.selection import check_solver_supported
 from .._types import EPS, Array
@@ -37,7 +39,14 @@ CONTROLS = {
     "average": (False, AVERAGE),
     "early_stopping": (False, BOOLEAN),
     "validation_fraction": (0.1, FRACTION),
+    "batch_size": ("auto", CONSTRAINTS["batch_size"]),
+    "n_iter_no_change": (3, CONSTRAINTS["n_iter_no_change"]),
+    "shuffle": (True, CONSTRAINTS["shuffle"]),
 }
+# The controls that select "sgd" under solver="auto": those that have an effect on their own.
+FIT_SELECTORS = "learning_rate", "early_stopping", "average"
+STREAM_SELECTORS = ("learning_rate",)
+SCHEDULE_CONTROLS = "learning_rate_schedule", "power_t"
 
 
 class FitArguments(NamedTuple):
@@ -52,44 +61,73 @@ class FitArguments(NamedTuple):
     y_val: Any = None
 
 
-def apply_sgd_controls(model: Any, config: SolverConfig, has_validation: bool) -> SolverConfig:
-    """Return `config` with the controls that are set. They select "sgd", or get a warning."""
+def get_changed_controls(model: Any) -> dict[str, Any]:
+    """Return the validated controls that differ from their defaults."""
     values = {}
     for name, (default, constraint) in CONTROLS.items():
         value = getattr(model, name)
-        is_default = type(value) is type(default) and value == default  # saves time on small fits
-        if not is_default and (value := validate_parameter(model, name, constraint)) != default:
+        if (
+            value is not default
+            and (value := validate_parameter(model, name, constraint)) != default
+        ):
             values[name] = value
-    names = [*values, *["X_val"] * has_validation]
-    if config.solver not in ("auto", "sgd"):
-        names += ["batch_size"] * (config.batch_size is not None and config.solver != "svrg")
-        warn_ignored(names, f'by solver="{config.solver}". Use solver="sgd"')
-        return config
-    if not names:
-        return config
-    if "learning_rate" not in values:
-        schedule = [name for name in ("learning_rate_schedule", "power_t") if name in values]
-        values.pop("learning_rate_schedule", None)
-        warn_ignored(schedule, 'with learning_rate="auto". Set learning_rate to a number')
-    elif "power_t" in values and values.get("learning_rate_schedule") != "invscaling":
-        warn_ignored(["power_t"], 'by this schedule. Set learning_rate_schedule="invscaling"')
-    if values.pop("validation_fraction", None):
-        if "early_stopping" not in values:
-            warn_ignored(["validation_fraction"], "without early stopping. Set early_stopping=True")
-        elif has_validation:
-            warn_ignored(["validation_fraction"], "with X_val. Omit X_val and y_val")
-    return config._replace(solver="sgd", **values)
+    return values
 
 
-def warn_ignored_by_stream(config: SolverConfig) -> None:
+def apply_sgd_controls(
+    model: Any, config: SolverConfig, selectors: tuple[str, ...]
+) -> SolverConfig:
+    """Return `config` with the controls that are set, if it names "sgd" or they select it."""
+    values = get_changed_controls(model)
+    if config.solver == "auto" and (names := [name for name in selectors if name in values]):
+        config = config._replace(solver="sgd", solver_origin=names[0])
     if config.solver != "sgd":
-        return
-    warn_ignored(["early_stopping"] * config.early_stopping, "by partial_fit. Use fit")
+        return config
+    values.pop("validation_fraction", None)
     if config.learning_rate is None:
-        names = ["average"] * bool(config.average) + ["batch_size"] * ((config.batch_size or 1) > 1)
+        values.pop("learning_rate_schedule", None)
+    return config._replace(**values)
+
+
+def warn_ignored_by_fit(model: Any, config: SolverConfig, has_validation: bool) -> None:
+    controls = get_changed_controls(model)
+    if config.solver != "sgd":
+        if config.requested_solver == "svrg":
+            controls.pop("batch_size", None)
+        return warn_ignored(controls, f'by solver="{config.solver}". Use solver="sgd"')
+    _warn_ignored_schedule(controls, config)
+    if "validation_fraction" in controls and not config.early_stopping:
+        warn_ignored(["validation_fraction"], "without early stopping. Set early_stopping=True")
+    elif "validation_fraction" in controls and has_validation:
+        warn_ignored(["validation_fraction"], "with X_val. Omit X_val and y_val")
+
+
+def warn_ignored_by_stream(model: Any, config: SolverConfig, is_exact: bool) -> None:
+    if not (controls := get_changed_controls(model)):
+        return
+    stopping = {"early_stopping", "validation_fraction", "n_iter_no_change"}
+    if config.learning_rate_schedule == "adaptive":
+        stopping.add("learning_rate_schedule")
+    warn_ignored(sorted(stopping & controls.keys()), "by partial_fit. Use fit")
+    names = [name for name in controls if name not in stopping]
+    if not is_exact and "shuffle" in names:
+        names.remove("shuffle")
+    if config.learning_rate is None:
         warn_ignored(
             names, 'by partial_fit with learning_rate="auto". Set learning_rate to a number'
         )
+    elif config.solver != "sgd":
+        warn_ignored(names, f'by solver="{config.solver}". Use solver="sgd"')
+    else:
+        _warn_ignored_schedule(controls, config)
+
+
+def _warn_ignored_schedule(controls: dict[str, Any], config: SolverConfig) -> None:
+    if config.learning_rate is None:
+        names = [name for name in SCHEDULE_CONTROLS if name in controls]
+        warn_ignored(names, 'with learning_rate="auto". Set learning_rate to a number')
+    elif "power_t" in controls and config.learning_rate_schedule != "invscaling":
+        warn_ignored(["power_t"], 'by this schedule. Set learning_rate_schedule="invscaling"')
 
 
 def warn_ignored(names: Iterable[str], reason: str) -> None:
@@ -98,7 +136,7 @@ def warn_ignored(names: Iterable[str], reason: str) -> None:
 
 
 def split_validation_rows(
-    matrix: DesignMatrix, config: SolverConfig, fraction: float
+    model: Any, matrix: DesignMatrix, config: SolverConfig
 ) -> tuple[DesignMatrix, DesignMatrix]:
     """Return `matrix` with zero weight on a random fraction of its rows, and a copy of those."""
     check_solver_supported(matrix.shape, config)
@@ -106,15 +144,35 @@ def split_validation_rows(
     weights = np.ones(len(matrix.Y)) if matrix.weights is None else matrix.weights.copy()
     if not len(rows := np.flatnonzero(weights)):
         matrix.center().check_total_weight()
-    if (n_validation := ceil(fraction * len(rows))) == len(rows):
+    fraction, candidates = model.validation_fraction, config.random.rng.permutation(rows)
+    n_validation = ceil(fraction * len(rows))
+    if n_validation == len(rows):
         raise ValueError(
             f"validation_fraction={fraction:g} leaves none of the n_samples={len(rows)} rows of "
             "nonzero weight to train on. Lower it, or pass X_val and y_val."
         )
-    rows = np.sort(config.random.rng.permutation(rows)[:n_validation])
+    if is_classifier(model):
+        rows = np.sort(_select_stratified_rows(matrix.Y, candidates, n_validation))
+    else:
+        rows = np.sort(candidates[:n_validation])
     validation = LocalMatrix(matrix.X[rows], matrix.Y[rows], weights[rows], matrix.fit_intercept)
     weights[rows] = 0
     return matrix.with_weights(weights), validation.center()
+
+
+def _select_stratified_rows(Y: Any, shuffled_rows: Array, count: int) -> Array:
+    """Return about `count` rows, in proportion to the classes, and never all rows of a class."""
+    strata = find_strata(Y)[shuffled_rows]
+    order = np.argsort(strata, kind="stable")
+    is_spare = np.append(False, np.diff(strata[order]) == 0)
+    if not is_spare.any():
+        raise ValueError(
+            "early_stopping=True has no row to hold out, since each class has only one of nonzero "
+            "weight. Pass X_val and y_val."
+        )
+    spare_rows = shuffled_rows[order[is_spare]]
+    positions = (np.arange(count) + 0.5) * len(spare_rows) / count
+    return spare_rows[np.unique(positions.astype(int))]
 
 
 def prepare_validation_data(
@@ -129,11 +187,10 @@ def prepare_validation_data(
     vars(reference).update(data.features)
     try:
         X = validate_against_model(reference, arguments.X_val)
-        y = arguments.y_val
-        if isinstance(y, ClassTargets):
-            check_row_count(len(y), X.shape[0])
+        if isinstance(arguments.y, EncodedLabels):
+            y = arguments.y.encoding.encode(arguments.y_val, None, X.shape[0])[0]
         else:
-            y = validate_targets(y, X.shape[0])
+            y = validate_targets(arguments.y_val, X.shape[0])
         validation = LocalMatrix.from_arrays(X, y, None, data.matrix.fit_intercept).center()
     except ValueError as error:
         raise ValueError(f"Invalid X_val or y_val: {error}") from error

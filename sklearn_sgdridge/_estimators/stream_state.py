@@ -1,7 +1,7 @@
 """How an estimator holds its stream: deferred solves, copies, and what is saved."""
 
-import copy
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +11,7 @@ from .._solvers import SolverConfig, SolverResult
 from .._streaming import AdaptiveStream, Stream, load_stream, save_stream
 from .._types import Array, Matrix
 from .base import LinearModel
+from .concurrency import build_model, run_on_snapshot
 from .convergence_warning import warn_unless_converged
 from .history import (
     NO_RECORDS,
@@ -24,7 +25,8 @@ from .parameters import validate_parameter
 SOLVED_ATTRIBUTES = "coef_", "intercept_", "solver_", "n_iter_", "history_"
 
 
-class OutputFormat(NamedTuple):
+@dataclass(slots=True)
+class OutputFormat:
     """What the latest `partial_fit` fixed about the attributes that it has yet to compute."""
 
     dtype: Any
@@ -33,6 +35,7 @@ class OutputFormat(NamedTuple):
     config: SolverConfig
     records: Array  # see `history.STREAM_FIELDS`
     solved_model: SolvedModel | None
+    attributes: dict[str, Any] | None = None  # once a reader has computed them
 
 
 class StreamingModel(LinearModel):
@@ -43,35 +46,26 @@ class StreamingModel(LinearModel):
     _deferred: OutputFormat
 
     def __getattr__(self, name: str) -> Any:
-        if name not in SOLVED_ATTRIBUTES or "_deferred" not in vars(self):
+        if name not in SOLVED_ATTRIBUTES:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        self._solve_deferred()
-        return vars(self)[name]
+        return self._get_solved_attribute(name)
 
-    def __copy__(self) -> Self:
-        duplicate = object.__new__(type(self))
-        duplicate.__dict__ = dict(vars(self))
-        if "_stream" in vars(self):
-            duplicate._stream = self._stream.copy()
-        return duplicate
+    def __dir__(self) -> list[str]:
+        deferred_names = SOLVED_ATTRIBUTES if "_deferred" in vars(self) else ()
+        return [*{*super().__dir__(), *deferred_names}]
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """Copy everything, including what pickling would leave out."""
-        duplicate = memo[id(self)] = object.__new__(type(self))
-        duplicate.__dict__ = copy.deepcopy(self.__dict__, memo)
-        return duplicate
-
+    @run_on_snapshot
     def __getstate__(self) -> dict[str, Any]:
-        self._solve_deferred()
-        state = super().__getstate__()
+        model = self._solve_deferred()
+        state = super(StreamingModel, model).__getstate__()
         state.pop("_warm_start", None)  # it may hold a number for each training row
         if "_stream" in state:
             keep_statistics = validate_parameter(self, "keep_statistics")
             state["_stream"] = save_stream(
-                self._stream, keep_statistics, np.atleast_2d(state["coef_"])
+                model._stream, keep_statistics, np.atleast_2d(state["coef_"])
             )
             if keep_statistics is False:
-                state["history_"] = summarize_stream_history(self.history_)
+                state["history_"] = summarize_stream_history(model.history_)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -81,7 +75,7 @@ class StreamingModel(LinearModel):
 
     def _multiply_coef(self, X: Matrix) -> Array:
         stream = vars(self).get("_stream")
-        is_deferred = "_deferred" in vars(self) and not vars(self).keys() & {"coef_", "intercept_"}
+        is_deferred = not vars(self._get_latest()).keys() & {"coef_", "intercept_"}
         if not (
             is_deferred
             and isinstance(stream, AdaptiveStream)
@@ -93,17 +87,31 @@ class StreamingModel(LinearModel):
         columns, indices = np.unique(np.append(X.indices[: X.nnz], 0), return_inverse=True)
         X = sp.csr_array((X.data[: X.nnz], indices[:-1], X.indptr), (X.shape[0], len(columns)))
         result = SolverResult(stream.get_coef(columns), intercept=stream.compute_intercept())
-        attributes = self._get_linear_attributes(result, *self._deferred[:2], stream.fit_intercept)
+        attributes = self._get_linear_attributes(
+            result, self._deferred.dtype, self._deferred.y_ndim, stream.fit_intercept
+        )
         return predict_linear(X, attributes["coef_"], attributes["intercept_"])
 
-    def _solve_deferred(self) -> None:
-        if (output := vars(self).get("_deferred")) is None:
-            return
-        stream, result = self._stream.solve()
-        attributes = self._get_stream_attributes(stream, result, output)
+    @run_on_snapshot
+    def _get_solved_attribute(self, name: str) -> Any:
+        if name not in (state := vars(self._solve_deferred())):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return state[name]
+
+    def _solve_deferred(self) -> Self:
+        # The result stays with the call that deferred it, so it cannot replace a later call's.
+        if (output := vars(self).get("_deferred")) and output.attributes is None:
+            output.attributes = self._get_stream_attributes(*self._stream.solve(), output)
+        return self._get_latest()
+
+    def _get_latest(self) -> Self:
+        """Return this model, or a copy with the result of a deferred solve that has run."""
+        if (output := vars(self).get("_deferred")) is None or output.attributes is None:
+            return self
         # An attribute that the user has assigned in the meantime stays as it is.
-        assigned = {name: vars(self)[name] for name in SOLVED_ATTRIBUTES if name in vars(self)}
-        self._commit(attributes | assigned, removed=("_deferred",))
+        state = output.attributes | vars(self) | {"_stream": output.attributes["_stream"]}
+        del state["_deferred"]
+        return build_model(type(self), state)
 
     def _get_stream_attributes(
         self, stream: Stream, result: SolverResult, output: OutputFormat

@@ -15,7 +15,8 @@ MAX_STANDARDIZED_ERROR = 0.25
 
 
 def get_posterior(model: Any) -> Posterior:
-    check_is_fitted(model, "coef_")  # this also completes a deferred solve
+    model = model._solve_deferred()
+    check_is_fitted(model, "coef_")
     if model.positive:
         raise ValueError("Standard errors are not defined with positive=True.")
     stream = vars(model).get("_stream")

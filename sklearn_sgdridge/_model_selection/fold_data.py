@@ -1,6 +1,6 @@
 """The training and test rows of each split as views of one matrix, so that none is copied."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from .._data import (
 from .._data.row_block import RowBlock
 from .._types import Array
 from .row_passes import summarize_block_targets, summarize_targets
-from .splits import Split, label_cells
+from .splits import Split, count_rows, label_cells
 
 # The limits on the cells whose products are kept: 256 MiB in all.
 MAX_CELL_VALUES, MAX_CELLS = 2**25, 64
@@ -35,7 +35,16 @@ class FoldData:
     triangular factor, which stands in for its rows, so that no further pass is needed.
     """
 
-    def __init__(self, matrix: DesignMatrix, splits: list[Split], needs_products: bool) -> None:
+    def __init__(
+        self,
+        matrix: DesignMatrix,
+        splits: list[Split],
+        needs_products: bool,
+        reweight: Callable[[Array], Array] | None,
+    ) -> None:
+        """`reweight` maps the counts of a fold's training rows to the factors of their weights."""
+        self.reweight = reweight
+        needs_products = needs_products and reweight is None
         n_samples, d, n_targets, *_ = matrix.shape
         max_cells = min(MAX_CELL_VALUES // (d * (d + n_targets)), MAX_CELLS)
         self.labels = label_cells(splits, n_samples, max_cells) if needs_products else None
@@ -50,42 +59,46 @@ class FoldData:
             merge_statistics([cell.statistics for cell in self.cells.values()])
         )
 
-    def get_training_matrix(self, rows: Array | None = None) -> DesignMatrix:
-        """Return the centered matrix of those rows, or of all."""
+    def get_training_matrix(self, split: Split | None = None) -> DesignMatrix:
+        """Return the centered matrix of the split's training rows, or of all rows."""
+        if split is None:
+            if self.has_factors:
+                return StatisticsMatrix(self.matrix.statistics, self.matrix.fit_intercept)
+            return self.matrix
+        counts = split.training_counts
         if self.labels is None:
-            return self.matrix if rows is None else self._select_rows(rows).center()
-        statistics = self.matrix.statistics
-        if rows is not None:
-            statistics = merge_statistics([cell.statistics for cell in self._list_cells(rows)])
+            return self._scale_rows(self.reweight(counts) if self.reweight else counts).center()
+        statistics = merge_statistics([cell.statistics for cell in self._list_cells(counts)])
         if self.has_factors:
             return StatisticsMatrix(statistics, self.matrix.fit_intercept)
-        return self.matrix if rows is None else self._select_rows(rows).with_statistics(statistics)
+        return self._scale_rows(counts).with_statistics(statistics)
 
     def get_test_matrix(self, rows: Array, training: SufficientStatistics) -> DesignMatrix:
         """Return a matrix with the squared errors of those rows, centered on `training`."""
+        counts = count_rows(rows, self.matrix.shape.n_samples)
         if not self.has_factors:
-            return self._select_rows(rows).with_statistics(training)
+            return self._scale_rows(counts).with_statistics(training)
         parts: list[Array] = []
-        for statistics, _ in self._list_cells(rows):
+        for statistics, _ in self._list_cells(counts):
             mean = statistics.origin - training.origin + statistics.offset - training.offset
             assert statistics.factor is not None
             parts += [statistics.factor, statistics.total_weight**0.5 * mean]
         X, Y = np.split(np.vstack(parts), [training.n_features], axis=1)
         return LocalMatrix(X, Y, None, False)
 
-    def summarize_targets(self, rows: Array) -> SufficientStatistics:
+    def summarize_targets(self, counts: Array) -> SufficientStatistics:
+        """`counts` (n,) says how often each row occurs."""
         if self.labels is None:
-            return summarize_targets(self._select_rows(rows))
-        return merge_statistics([cell.targets for cell in self._list_cells(rows)])
+            return summarize_targets(self._scale_rows(counts))
+        return merge_statistics([cell.targets for cell in self._list_cells(counts)])
 
-    def _select_rows(self, rows: Array) -> DesignMatrix:
-        counts = np.bincount(rows, minlength=self.matrix.shape.n_samples).astype(np.float32)
-        return self.matrix.scale_weights(partial(_take_counts, counts))
+    def _scale_rows(self, factors: Array) -> DesignMatrix:
+        return self.matrix.scale_weights(partial(_take_counts, factors))
 
-    def _list_cells(self, rows: Array) -> list[Cell]:
-        """Return the cells of those rows, each as often as its rows occur."""
+    def _list_cells(self, counts: Array) -> list[Cell]:
+        """Return the cells of the rows, each as often as its rows occur."""
         assert self.labels is not None
-        repeats = np.bincount(self.labels[rows], minlength=len(self.cell_sizes)) // self.cell_sizes
+        repeats = np.bincount(self.labels, counts).astype(np.intp) // self.cell_sizes
         return [cell for label, cell in self.cells.items() for _ in range(repeats[label])]
 
 

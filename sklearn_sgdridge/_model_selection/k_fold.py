@@ -16,8 +16,9 @@ from .splits import Split
 
 # With fewer values than this in X, a fold is over before a thread has started.
 MIN_THREADED_VALUES = 2**16
-# The folds' statistics and decompositions are kept for later alphas up to 1 GiB in all.
-MAX_CACHED_VALUES = 2**27
+# The folds' decompositions are kept for later alphas up to 1 GiB in all. Each holds a weight for
+# every row, so their number is limited too, to the most that k-fold searches commonly have.
+MAX_CACHED_VALUES, MAX_CACHED_FOLDS = 2**27, 10
 # The errors of the test rows' predictions are nearly independent, so a score's error is smaller by
 # the square root of their number. On `reviews` and `movielens` it was smaller by 500 or more.
 MAX_SCORE_ERROR_RATIO = 100
@@ -36,7 +37,9 @@ class KFoldValidation:
         self.min_alphas: list[float] = []
         self.start_time = time.monotonic()
         has_zeros = self.matrix.statistics.n_samples < self.matrix.shape.n_samples
-        if has_zeros and not all(data.summarize_targets(rows).total_weight for rows, _ in splits):
+        if has_zeros and not all(
+            data.summarize_targets(split.training_counts).total_weight for split in splits
+        ):
             raise ValueError("sample_weight is zero for every row of a training fold.")
 
     def get_alpha_range(self) -> tuple[float, float]:
@@ -96,11 +99,11 @@ class KFoldValidation:
     def _get_path(self, fold: int) -> RidgePath:
         if fold in self.paths:
             return self.paths[fold]
-        matrix = self.data.get_training_matrix(self.splits[fold].train)
+        matrix = self.data.get_training_matrix(self.splits[fold])
         config = self.path.config._replace(random=RandomSource.from_seed(self.seeds[fold]))
         path = replace(self.path, matrix=matrix, config=config, results=self.results)
         n, d, k, *_ = matrix.shape
         size = n + k * d + (0 if path.method == "iterative" else 3 * min(n, d) ** 2)
-        if (fold + 1) * size <= MAX_CACHED_VALUES:
+        if fold < MAX_CACHED_FOLDS and (fold + 1) * size <= MAX_CACHED_VALUES:
             self.paths[fold] = path
         return path

@@ -13,6 +13,7 @@ from .k_fold import KFoldValidation
 from .leave_one_out import LeaveOneOut
 from .path import RidgePath
 from .row_passes import summarize_targets
+from .splits import count_rows
 
 # The predictions or coefficients that a scorer is given at a time: 32 MiB, or a quarter of X.
 MIN_BATCH_VALUES, BATCH_FRACTION = 2**22, 0.25
@@ -29,9 +30,6 @@ class Scorer(Protocol):
 
     def score_predictions(self, rows: Array | None, alphas: Array, predictions: Array) -> Array:
         """Score `predictions` (A, k, len(rows)). None means all rows."""
-
-    def score_each_row(self, alphas: Array, predictions: Array) -> Array:
-        """Score each row of `predictions` (A, k, n) as a fold of its own, giving (n, A, T)."""
 
     def score_models(self, rows: Array, alphas: Array, coef: Array, intercept: Array) -> Array:
         """Score the models with `coef` (A, k, d) and `intercept` (A, k)."""
@@ -73,17 +71,23 @@ class Evaluator:
     def _totals(self) -> list[tuple[Array, float]]:
         """The targets' sums of squares (k,) and the total weight, for each score."""
         matrix, validation = self.validation.matrix, self.validation
-        if isinstance(validation, LeaveOneOut) or self.options.is_pooled:
+        if isinstance(validation, LeaveOneOut):
             if matrix.fit_intercept:
                 statistics = matrix.statistics
                 return [(statistics.sum_squares[statistics.n_features :], statistics.total_weight)]
             return [_get_totals(summarize_targets(matrix))]
-        if self.options.metric == "r2" and min(len(test) for _, test in validation.splits) < 2:
+        test_folds = [split.test for split in validation.splits]
+        if self.options.is_pooled:
+            test_folds = [np.concatenate(test_folds)]
+        if self.options.metric == "r2" and min(map(len, test_folds)) < 2:
             raise ValueError(
                 "R² is undefined on a test fold of one sample. Use cv=None, fewer folds, or "
                 'another scoring, such as "neg_mean_squared_error".'
             )
-        summaries = [validation.data.summarize_targets(test) for _, test in validation.splits]
+        summaries = [
+            validation.data.summarize_targets(count_rows(rows, matrix.shape.n_samples))
+            for rows in test_folds
+        ]
         if not all(summary.total_weight for summary in summaries):
             raise ValueError(
                 "sample_weight is zero for every row of a test fold, so it has no score."
@@ -92,10 +96,14 @@ class Evaluator:
 
     def _call_scorer(self, scorer: Scorer, alphas: Array) -> Array:
         validation, matrix = self.validation, self.validation.matrix
-        if self.options.is_pooled:
-            return scorer.score_predictions(None, alphas, validation.predict(alphas))[None]
         if isinstance(validation, LeaveOneOut):
-            return scorer.score_each_row(alphas, validation.predict(alphas))
+            return scorer.score_predictions(None, alphas, validation.predict(alphas))[None]
+        if self.options.is_pooled:
+            predictions = validation.predict(alphas)
+            rows = np.sort(np.concatenate([split.test for split in validation.splits]))
+            if len(rows) == matrix.shape.n_samples:  # X needs no copy
+                return scorer.score_predictions(None, alphas, predictions)[None]
+            return scorer.score_predictions(rows, alphas, predictions[..., rows])[None]
 
         def score_fold(path: RidgePath, rows: Array) -> Array:
             if not matrix.shape.is_local:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import EXACT_GRAM, DesignMatrix, MatrixShape
+from .._data import EXACT_GRAM, DesignMatrix, MatrixShape, SufficientStatistics
+from .._linalg.rank import factorize_pivoted
 from .._linalg.vectors import scatter_columns
 from .._solvers import SolverConfig, SolverResult
 from .._solvers.cost_model import is_qr_feasible
@@ -31,6 +32,7 @@ class SearchOptions(NamedTuple):
     scoring: ScoringOptions
     keep_predictions: bool
     keep_path: bool | None  # None means where it is small
+    reweight: Callable[[Array], Array] | None  # see `FoldData`
 
 
 class SearchResult(NamedTuple):
@@ -44,6 +46,7 @@ class SearchResult(NamedTuple):
     feature_std: Array  # (d,)
     coef_path: Array | None  # (A, k, d)
     predictions: Array | None  # (A, k, n), out of fold
+    path_reveals_rows: bool
 
 
 def supports_leave_one_out(shape: MatrixShape, config: SolverConfig) -> bool:
@@ -93,10 +96,28 @@ def search_alphas(
     std = restore_columns(
         np.sqrt(statistics.sum_squares[: coef.shape[1]] / statistics.total_weight)
     )
+    reveals_rows = coef_path is not None and _has_small_row_space(statistics)
     coef_path = None if coef_path is None else restore_columns(coef_path)
     return SearchResult(
-        alphas, fold_scores, best_indices, model, worst, std, coef_path, predictions
+        alphas, fold_scores, best_indices, model, worst, std, coef_path, predictions, reveals_rows
     )
+
+
+def _has_small_row_space(statistics: SufficientStatistics) -> bool:
+    """Return whether the rows span few of all directions, so that their span can identify them.
+
+    Every solution lies in that span. It is small on wide data, and where few rows are repeated.
+    """
+    n_features = statistics.n_features
+    if statistics.n_samples <= n_features:
+        return True
+    gram = statistics.gram
+    if statistics.factor is not None:
+        gram = statistics.factor[:, :n_features].T @ statistics.factor[:, :n_features]
+    if gram is None:
+        return False
+    rank = len(factorize_pivoted(np.asarray(gram), statistics.cross_products[:1]).X)
+    return bool(2 * rank < np.count_nonzero(statistics.sum_squares[:n_features]))
 
 
 def _prepare_validation(
@@ -110,7 +131,7 @@ def _prepare_validation(
     if options.splits is not None:
         n_alphas = max(alphas, N_DEFAULT_ALPHAS) if isinstance(alphas, int) else len(alphas)
         method = select_path_method(matrix.shape, config, n_alphas)
-        data = FoldData(matrix, options.splits, needs_products=is_tall and method != "iterative")
+        data = FoldData(matrix, options.splits, is_tall and method != "iterative", options.reweight)
         data.matrix.check_total_weight()
         path = RidgePath(data.get_training_matrix(), config, method, min_alpha)
         return KFoldValidation(path, data, options.splits, verbose)

@@ -55,6 +55,8 @@ MAX_INFLATION = 1e30
 class AdaptiveStream(Stream):
     """Sums are over the columns of [X | Y] minus an origin, with weights times `inflation`."""
 
+    is_updated_in_place = True
+
     fit_intercept: bool
     table: Array  # (k, d, 4); see `adaptive_table`
     scalars: Array  # (k, 4)

@@ -47,6 +47,7 @@ class Stream(ABC):
 
     fit_intercept: bool
     is_checkpoint = True  # False for the state that `fit` leaves, which is saved only on request
+    is_updated_in_place = False  # True if an update changes arrays that earlier states share
 
     @property
     def is_estimate(self) -> bool:

@@ -28,11 +28,11 @@ def get_max_exact_features(solver: str) -> int:
     return {"sgd": 0, "direct": MAX_GRAM_SIZE}.get(solver, MAX_EXACT_FEATURES)
 
 
-def check_statistics_fit(n_features: int) -> None:
+def check_statistics_fit(n_features: int, cause: str = "keep_statistics=True") -> None:
     if n_features > MAX_GRAM_SIZE:
         raise ValueError(
-            f"keep_statistics=True needs a Gram matrix, so it takes at most {MAX_GRAM_SIZE} "
-            f'features. Got {n_features}. Use keep_statistics="auto".'
+            f"{cause} needs a Gram matrix, so it takes at most {MAX_GRAM_SIZE} features. Got "
+            f"{n_features}. Leave that parameter at its default."
         )
 
 
@@ -70,6 +70,7 @@ def update_stream(
     stream: Stream | None,
     chunk: Chunk,
     settings: StreamSettings,
+    make_exact: bool,
     get_model: Callable[[], SolverResult | None],
 ) -> tuple[Stream, SolverResult | None]:
     """Return the state with `chunk`, and the model unless its solve has been deferred.
@@ -80,6 +81,8 @@ def update_stream(
     solver, fit_intercept = config.requested_solver, settings.fit_intercept
     if stream is not None and stream.fit_intercept != fit_intercept:
         raise ValueError("fit_intercept cannot change during a stream. Start anew with fit.")
+    if solver != "sgd" and (make_exact or solver == "direct"):
+        check_statistics_fit(d, "keep_statistics=True" if make_exact else 'solver="direct"')
     if solver == "sgd":
         check_solver_supported(LocalMatrix(*chunk, fit_intercept).shape, config)
     elif isinstance(stream, ColumnSums) and stream.has_lost_products:
@@ -91,8 +94,13 @@ def update_stream(
         return stream.to_exact_stream().update(chunk, settings)
     elif isinstance(stream, ExactStream):
         return stream.update(chunk, settings)
-    elif stream is None and d <= get_max_exact_features(solver):
+    elif stream is None and (make_exact or d <= get_max_exact_features(solver)):
         return ExactStream(fit_intercept).update(chunk, settings)
+    elif solver == "direct":
+        raise ValueError(
+            'solver="direct" needs the statistics of the earlier rows, which this model has not '
+            'kept. Fit it with keep_statistics=True, or set solver="sgd" to continue by SGD steps.'
+        )
     if isinstance(chunk.X, DeviceArray):
         raise ValueError(
             f"This stream of {d} features takes row-by-row steps, which do not run on a device. "

@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_sgdridge import SGDRidge
+from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier
 
 # scikit-learn 1.10 routes metadata to callbacks, and renames ScoringMonitor's arguments.
 HAS_CALLBACK_ROUTING = hasattr(callback, "AutoPropagatedCallbackMixin")
@@ -59,9 +59,7 @@ def make_model(name, *callbacks, **params):
 
 
 def make_monitor(scoring):
-    return callback.ScoringMonitor(
-        **{"scoring_train" if HAS_CALLBACK_ROUTING else "scoring": scoring}
-    )
+    return callback.ScoringMonitor(scoring_train=scoring)
 
 
 def get_scores(monitor):
@@ -170,6 +168,18 @@ def test_sample_weight_is_routed_only_to_requesting_callbacks(method):
         model = getattr(make_model("direct", listener), method)(X, y, sample_weight=weights)
     assert recorder.events == list_expected_events(method, 1)
     assert_allclose(-get_scores(monitor).score, model.history_["mse"][0], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("solver", ["auto", "sgd"])
+@config_context(enable_metadata_routing=True)
+def test_scoring_monitor_scores_the_validation_rows(solver):
+    monitor, labels = callback.ScoringMonitor(scoring_val="accuracy"), np.where(y > 0, "a", "b")
+    model = SGDRidgeClassifier(solver=solver, random_state=0).set_callbacks(monitor)
+    model.fit(X, labels, X_val=X[:50], y_val=labels[:50])
+    scores = monitor.get_logs().val_scores_as_pandas.accuracy
+    assert len(scores) == model.n_iter_ + 1
+    assert scores.iloc[-1] == model.score(X[:50], labels[:50])
 
 
 def test_scoring_monitor_inside_a_pipeline_inside_a_search():

@@ -85,6 +85,10 @@ def test_decision_values_match_ridge_classifier(
         reference_weights = compute_sample_weight(params.pop("class_weight"), y) * (
             1 if weights is None else weights
         )
+    elif class_weight == "balanced" and weights is not None:  # a weight of two is two rows
+        counts = weights.astype(int)
+        repeated = compute_sample_weight(params.pop("class_weight"), y.repeat(counts, axis=0))
+        reference_weights = weights * repeated[counts.cumsum() - 1]
     expected = RidgeClassifier(**params, solver="svd").fit(X, y, reference_weights)
     assert_same_model(model.fit(layout(X), y, weights), expected, X)
     assert model.score(X, y, weights) == expected.score(X, y, weights)
@@ -257,7 +261,7 @@ def test_sdca_solves_many_classes_in_batches():
 
 def test_validation_labels_of_many_classes():
     X, y = np.random.default_rng(0).normal(size=(4000, 3)), np.arange(4000) % 300
-    model = SGDRidgeClassifier(random_state=0).fit(X[:900], y[:900], X_val=X, y_val=y)
+    model = SGDRidgeClassifier(solver="sgd", random_state=0).fit(X[:900], y[:900], X_val=X, y_val=y)
     errors = model.decision_function(X) - np.where(y[:, None] == model.classes_, 1, -1)
     assert model.history_["validation_mse"][-1] == pytest.approx(np.mean(errors**2))
     with pytest.raises(ValueError, match="inconsistent numbers of samples"):

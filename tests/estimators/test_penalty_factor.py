@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeCV
 
@@ -97,3 +98,14 @@ def test_integer_column_labels_are_matched():
     X = np.random.default_rng(0).normal(size=(30, 3))
     model = SGDRidge(1e9, penalty_factor={1: 0}).fit(pd.DataFrame(X, columns=[1, 2, 3]), X[:, 0])
     assert_allclose(model.coef_, [1, 0, 0], atol=1e-6)
+
+
+def test_advice_for_named_factors_on_sparse_input_works():
+    encoder = OneHotEncoder().fit(categories := np.arange(30)[:, None] % 3)
+    X, y = encoder.transform(categories), np.arange(30.0)
+    with pytest.raises(ValueError, match="dict by column index") as caught:
+        SGDRidge(penalty_factor={"x0_1": 0}).fit(X, y)
+    assert "set_output" not in str(caught.value)
+    index = list(encoder.get_feature_names_out()).index("x0_1")
+    expected = SGDRidge(penalty_factor=[1, 0, 1]).fit(X, y).coef_
+    np.testing.assert_array_equal(SGDRidge(penalty_factor={index: 0}).fit(X, y).coef_, expected)

@@ -17,7 +17,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_sgdridge import SGDRidge, SGDRidgeCV
+from sklearn_sgdridge import SGDRidge, SGDRidgeClassifierCV, SGDRidgeCV
 
 from ..input_formats import LARGE, SMALL, SOLVERS, make_estimator
 from ..reference import solve_reference
@@ -191,6 +191,17 @@ def test_no_training_rows_are_saved(models):
         assert not np.isin(values, np.append(X[X != 0], y)).any()
         if X.shape == LARGE:
             assert len(values) < len(X) / 4
+
+
+@pytest.mark.parametrize(("n_repeats", "n_features"), [(1, 300), (20, 300), (20, 5)])
+@pytest.mark.parametrize("cv", [None, 2])
+def test_path_that_can_span_the_rows_is_saved_only_on_request(cv, n_repeats, n_features):
+    X = np.tile(np.random.default_rng(0).random((30, n_features)) < 0.2, (n_repeats, 1))
+    search = SGDRidgeClassifierCV(cv=cv).fit(X, np.arange(len(X)) % 10)
+    assert hasattr(pickle.loads(pickle.dumps(search)), "coef_path_") == (n_features == 5)
+    assert_array_equal(copy.deepcopy(search).coef_path_, search.coef_path_)
+    search.set_params(store_coef_path=True)
+    assert_array_equal(pickle.loads(pickle.dumps(search)).coef_path_, search.coef_path_)
 
 
 @pytest.mark.parametrize("name", ["fit", "search", "unfitted"])

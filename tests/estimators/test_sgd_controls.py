@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge, SGDRegressor
 from sklearn.metrics import mean_squared_error
 
-from sklearn_sgdridge import SGDRidge
+from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier
 
 from ..reference import make_regression_data
 
@@ -21,7 +21,10 @@ CONTROLS = {
     "average": True,
     "early_stopping": True,
     "validation_fraction": 0.2,
+    "shuffle": False,
+    "n_iter_no_change": 5,
 }
+SELECTORS = "learning_rate", "average", "early_stopping"
 RATES = pytest.mark.parametrize("learning_rate", ["auto", 0.003])
 
 
@@ -57,7 +60,7 @@ def test_validation_rows_are_not_learned(learning_rate, layout):
 
 
 def test_validation_data_without_early_stopping_is_only_recorded():
-    model = SGDRidge(random_state=0).fit(X, y, X_val=X[:9], y_val=y[:9])
+    model = SGDRidge(solver="sgd", random_state=0).fit(X, y, X_val=X[:9], y_val=y[:9])
     expected = SGDRidge(solver="sgd", random_state=0).fit(X, y)
     assert_array_equal(model.coef_, expected.coef_)
     assert "validation_mse" not in expected.history_
@@ -130,14 +133,35 @@ def test_validation_columns_must_have_the_training_names():
         SGDRidge().fit(frame, y, X_val=frame[list("dcba")], y_val=y)
 
 
-@pytest.mark.filterwarnings("ignore:.*is ignored with")
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize("name", CONTROLS)
-def test_control_selects_sgd_or_warns(name):
+def test_control_selects_sgd_or_warns_and_changes_nothing(name, method):
     model = SGDRidge(random_state=0, **{name: CONTROLS[name]})
-    assert model.fit(X, y).solver_ == "sgd"
+    if name == "learning_rate" or (name in SELECTORS and method == "fit"):
+        assert getattr(model, method)(X, y).solver_ == "sgd"
+    else:
+        with pytest.warns(UserWarning, match=f"^{name} is ignored"):
+            getattr(model, method)(X, y)
+        assert_array_equal(model.coef_, getattr(SGDRidge(), method)(X, y).coef_)
     with pytest.warns(UserWarning, match=f'^{name} is ignored by solver="direct"'):
         model.set_params(solver="direct").fit(X, y)
     assert_array_equal(model.coef_, SGDRidge(solver="direct").fit(X, y).coef_)
+
+
+def test_validation_rows_alone_select_nothing(capsys):
+    with pytest.warns(UserWarning, match='^X_val is ignored by solver="auto"'):
+        assert SGDRidge(verbose=1).fit(X, y, X_val=X, y_val=y).solver_ == "direct"
+    assert capsys.readouterr().out.startswith('solver "direct"')
+
+
+def test_early_stopping_keeps_a_rare_class_in_the_training_rows():
+    labels = np.repeat([0, 1, 2], [200, 200, 2])
+    X = np.random.default_rng(0).normal(size=(402, 10)) + np.diag([0, 4, 8, *[0] * 7])[labels]
+    model = SGDRidgeClassifier(
+        early_stopping=True, validation_fraction=0.3, class_weight="balanced"
+    )
+    for seed in range(60):
+        assert 2 in model.set_params(random_state=seed).fit(X, labels).predict(X[-2:])
 
 
 @pytest.mark.filterwarnings("error")

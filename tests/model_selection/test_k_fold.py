@@ -188,7 +188,7 @@ def test_splitters(cv, solver):
 def test_folds_of_one_row_require_per_sample_scoring():
     X, y, _ = make_problem(12, 3)
     with pytest.raises(ValueError, match="test fold of one sample"):
-        SGDRidgeCV(cv=12).fit(X, y)
+        SGDRidgeCV(cv=11).fit(X, y)
     model = SGDRidgeCV([0.1, 3], cv=LeaveOneOut(), scoring="neg_mean_absolute_error")
     assert_matches_reference(model.fit(X, y), X, y, metric=compute_negative_mae)
 
@@ -473,5 +473,7 @@ def test_saved_model_contains_no_training_rows():
 
 def test_verbose_prints_each_alpha(capsys):
     model = SGDRidgeCV(ALPHAS, verbose=1).fit(*make_problem()[:2])
-    printed = np.loadtxt(capsys.readouterr().out.splitlines(), usecols=(1, 3))
+    *lines, last_line = capsys.readouterr().out.splitlines()
+    assert last_line == 'solver "direct"'
+    printed = np.loadtxt(lines, usecols=(1, 3))
     assert_allclose(printed.T, [ALPHAS, model.scores_], rtol=1e-5)
