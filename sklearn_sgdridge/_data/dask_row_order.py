@@ -1,24 +1,52 @@
 """Check that the rows of X, y and sample_weight can be matched by position.
 
-The row order after a shuffle or join depends on task timing and on the partitioning, so two
-inputs agree only if they read the same shuffle tasks. `.values` and `to_dask_array` optimize each
-input separately, which gives each a shuffle of its own that cannot be merged afterwards.
+`.values`, `to_dask_array` and `compute` optimize each input separately. Each then has its own
+shuffles, whose row order depends on task timing, and its own Parquet partitions, which are fused
+according to the columns that are read. So a DataFrame task must either be shared by all inputs, or
+be in an allow-list. The lists hold results of `_get_operation`: what Dask renames is rejected.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from functools import partial
 from typing import Any
 
 import dask
 import numpy as np
-from dask.core import istask
+from dask.core import get_dependencies, istask
+from dask.delayed import Delayed
 from dask.tokenize import tokenize
+from dask.utils import apply
 
 from .._types import Array
 
-# Key names are the only description of its operations that a Dask array keeps.
-SHUFFLE_TASK = re.compile(r"(diskshuffle|taskshuffle|simpleshuffle|p2pshuffle|hashjoinp2p)-")
-JOIN_TASK = re.compile(r"(blockwisemerge|broadcastjoin)-")
+# Operations whose row order is independent of the partitioning.
+ORDER_PRESERVING = re.compile(
+    r"""values|to_records|read-csv|_read_orc|read_json_file|fromarray|from-dask-array|fromdelayed
+    |getitem|getattr|(try_)?loc|query|dropna|assign|eval|map|apply|explode|Drop|ConcatIndexed
+    |astype|_to_string_dtype|to_numeric|to_frame|_categorize_block|ToDatetime|GetDummies
+    |Rename(Frame|Series)|rename_axis|add_(pre|suf)fix|reset_index|_return_input
+    |fillna(_check)?|replace|where|mask|clip|round|abs|isin|isna|notnull|between|combine_first
+    |ufunc|add|sub|mul|truediv|floordiv|mod|pow|neg|pos|inv|and_|or_|xor|[lg][te]|eq|ne
+    |MethodOperator|(Function|Property)Map|sum|mean|mean_aggregate|fromscalars
+    |_reductions\.(Sum|Count|Size|Len|Var|Min|Max)|(chunk-)?seriesquantiledask
+    |cum(sum|prod|min|max)|cumulativefinalize|TakeLast
+    |_overlap_chunk|(overlap-(prepend|append)-)?createoverlappingpartitions
+    |repartition(tofewer|divisions|size|-split(-\d+)?)|(split-)?repartitiontomore|split
+    |stackpartition""",
+    re.VERBOSE,
+)
+# Operations whose row order is determined by the partitioning.
+PARTITION_DEPENDENT = re.compile(
+    r"""map_partitions|sample|pd_split|_random_split_take|blockwisehead|stackpartitioninterleaved
+    |blockwisemerge|(inter-|split-)?broadcastjoin
+    |_groupby\.\w+|_(mean|var)_chunk|_groupby_apply_funcs""",
+    re.VERBOSE,
+)
+PARQUET_READER = re.compile(r"read_parquet(-fused)?|readparquetpyarrowfs-fused-parq")
+# Tasks whose dependencies are arrays or delayed objects, and tasks that those may depend on.
+FRAME_SOURCES = {"from-dask-array", "fromdelayed"}
+FRAME_OUTPUTS = {"values", "to_records", "map_partitions", "read_json_file"}
 # Allows for float32 aggregates whose rounding depends on the row order.
 CHECKSUM_RTOL = 1e-7
 PERSIST_ADVICE = (
@@ -35,33 +63,33 @@ def check_row_order(inputs: dict[str, Any]) -> None:
 
     A value of None denotes an input that is in memory.
     """
-    task_names = {
-        name: set() if values is None else set(_iter_task_names(values.__dask_graph__()))
-        for name, values in inputs.items()
-    }
-    shuffles = {name: _select_reordering_tasks(tasks) for name, tasks in task_names.items()}
-    if not all(hasattr(values, "expr") for values in inputs.values()):  # optimized separately
-        for name, values in inputs.items():
-            if _reads_parquet(task_names[name]):
-                shuffles[name].update(_iter_groupby_names(values.__dask_graph__()))
-    for name in inputs:
-        if shuffles[name] != shuffles["X"]:
+    tasks = {name: _find_frame_tasks(values) for name, values in inputs.items()}
+    if all(each == tasks["X"] for each in tasks.values()):
+        return
+    operations = {operation for each in tasks.values() for operation, _ in each}
+    are_all_frames = all(hasattr(values, "expr") for values in inputs.values())
+    reads_parquet = any(map(PARQUET_READER.fullmatch, operations))
+    unshared = [(name, task[0]) for name in inputs for task in sorted(tasks[name] ^ tasks["X"])]
+    for name, operation in unshared:
+        if not (
+            _preserves_order(operation)
+            or (PARTITION_DEPENDENT.fullmatch(operation) and not reads_parquet)
+            or (operation == "map_partitions" and are_all_frames)
+        ):
             raise ValueError(
-                f"The rows of X and {name} cannot be aligned: they do not come from the same "
-                "evaluation of a Dask shuffle or join (shuffle, merge, set_index, sort_values, "
-                f"groupby), whose row order can vary. {PERSIST_ADVICE}"
+                f"The rows of X and {name} cannot be aligned: they do not share one evaluation of "
+                f"the Dask operation {operation!r}, whose row order is not known to be "
+                f"reproducible. {PERSIST_ADVICE}"
             )
-    conversions = {
-        name: {task for task in tasks if task.startswith("values-")}
-        for name, tasks in task_names.items()
-    }
-    if any(tasks != conversions["X"] for tasks in conversions.values()):
-        # Each array has a copy of the DataFrame's tasks, and a user function may be random.
-        name = [name for name in inputs if conversions[name]][-1]
-        if not _is_first_chunk_reproducible(inputs[name]):
+    if are_all_frames and "values" not in operations:
+        return
+    # Fusion gives each input a copy even of the shared tasks, and a user function may be random.
+    n_chunks = 1 if all(map(_preserves_order, operations)) else None
+    for name, values in inputs.items():
+        if tasks[name] and not _is_reproducible(values, n_chunks):
             raise ValueError(
                 f"The rows of {name} cannot be aligned with the other inputs: two evaluations "
-                f"of its first chunk differ. {PERSIST_ADVICE}"
+                f"of {name} differ. {PERSIST_ADVICE}"
             )
 
 
@@ -94,42 +122,70 @@ def check_same_rows(checksum: Array, expected: Array) -> None:
         )
 
 
-def _iter_task_names(graph: Mapping[Any, Any]) -> Iterator[str]:
-    """Yield the key name of each task, and of the tasks fused into it. Data nodes are skipped."""
-    for key, task in graph.items():
-        if istask(task):
-            yield str(key[0] if isinstance(key, tuple) else key)
-            if (arguments := getattr(task, "args", ())) and isinstance(arguments[0], dict):
-                yield from _iter_task_names(arguments[0])
+def _preserves_order(operation: str) -> bool:
+    return bool(ORDER_PRESERVING.fullmatch(operation) or PARQUET_READER.fullmatch(operation))
 
 
-def _select_reordering_tasks(task_names: set[str]) -> set[str]:
-    """Return the names of the tasks whose row order can differ in a separately optimized graph."""
-    selected = set(filter(SHUFFLE_TASK.match, task_names))
-    # A join without a shuffle orders the rows within each partition, and the optimizer fuses
-    # Parquet partitions according to the number of columns that are read.
-    if _reads_parquet(task_names):
-        selected.update(filter(JOIN_TASK.match, task_names))
-    return selected
+def _find_frame_tasks(values: Any) -> set[tuple[str, str]]:
+    """Return the operation and key name of each DataFrame task that `values` depends on."""
+    if values is None:
+        return set()
+    graph = dict(values.__dask_graph__())
+    keys = get_dependencies(graph, task=values.__dask_keys__())
+    stack: list[Any] = [(key, graph, hasattr(values, "expr")) for key in keys]
+    tasks, visited = set(), set()
+    while stack:
+        key, scope, is_frame = stack.pop()
+        task = scope.get(key)
+        if (key, id(task), is_frame) in visited:
+            continue
+        visited.add((key, id(task), is_frame))
+        match getattr(task, "args", ()) if istask(task) else ():
+            case (dict(subgraph), str() | tuple() as output, *_) if output in list(subgraph):
+                stack.append((output, ChainMap(subgraph, scope), is_frame))  # a fused task
+                continue
+        function = _get_function(task) if istask(task) else None
+        is_frame_function = str(getattr(function, "__module__", "")).startswith("dask.dataframe")
+        if function is not None and (is_frame or is_frame_function):
+            name = str(key[0] if isinstance(key, tuple) else key)
+            operation = _get_operation(name, function)
+            if not is_frame and operation not in FRAME_OUTPUTS:
+                # The tasks between this one and the array cannot be told from array tasks.
+                operation = f"conversion of {operation}"
+            tasks.add((operation, name))
+            is_frame = operation not in FRAME_SOURCES
+            if operation == "diskshuffle" and scope is graph and hasattr(values, "expr"):
+                continue  # its dependencies get new keys whenever the graph is built
+        stack += [(each, scope, is_frame) for each in get_dependencies(scope, task=task)]
+    return tasks
 
 
-def _reads_parquet(task_names: set[str]) -> bool:
-    return any(name.startswith("read_parquet") for name in task_names)
+def _get_function(task: Any) -> Any:
+    """Return the function that `task` calls, or None for an alias."""
+    if isinstance(task, tuple):
+        function = task[1] if task[0] is apply else task[0]
+    else:
+        function = getattr(task, "func", None)
+    return function.func if isinstance(function, partial) else function
 
 
-def _iter_groupby_names(graph: Mapping[Any, Any]) -> Iterator[str]:
-    """Yield the key names of groupby tree reductions, whose row order depends on the partitioning.
+def _get_operation(key_name: str, function: Any) -> str:
+    """Return `key_name` without its token or, where that is ambiguous, a name for `function`."""
+    name = re.sub(r"-[0-9a-f]{8}[-0-9a-f]{24,}.*", "", key_name)
+    function_name = getattr(function, "__qualname__", "")
+    if isinstance(function, np.ufunc):
+        return "ufunc"
+    if isinstance(owner := getattr(function, "__self__", None), type):  # "sum-tree" or "chunk"
+        return f"{owner.__module__.rpartition('.')[2]}.{owner.__name__}"
+    if function_name == "apply_and_enforce":  # the key is named after a user function
+        is_builtin = name in ("values", "to_records", "sum", "mean", "_overlap_chunk")
+        return name if is_builtin else "map_partitions"
+    return function_name.removesuffix(".operation") if name == "operation" else name
 
-    A reduction to a scalar has the same key name, such as "sum-tree", so the class is inspected.
-    """
-    for key, task in graph.items():
-        if istask(task) and isinstance(task, tuple) and len(task) > 1:
-            reduction = getattr(task[1], "__self__", None)
-            if isinstance(reduction, type) and reduction.__module__.endswith("._groupby"):
-                yield str(key[0])
 
-
-def _is_first_chunk_reproducible(values: Any) -> bool:
-    chunks = values.to_delayed(optimize_graph=False)
-    token = dask.delayed(tokenize)(chunks[0] if isinstance(chunks, list) else chunks.flat[0])
-    return token.compute() == token.compute()
+def _is_reproducible(values: Any, n_chunks: int | None) -> bool:
+    """Return whether two evaluations of the first `n_chunks` chunks, or of all, are equal."""
+    chunks = [values] if isinstance(values, Delayed) else values.to_delayed(optimize_graph=False)
+    chunks = chunks if isinstance(chunks, list) else chunks.ravel()
+    tokens = list(map(dask.delayed(tokenize), chunks[:n_chunks]))
+    return dask.compute(*tokens) == dask.compute(*tokens)

@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_sgdridge import SGDRidge, SGDRidgeCV
+from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV
 
 from ..reference import compute_relative_error, solve_reference
 
@@ -443,6 +443,138 @@ def test_fused_parquet_partitions(tmp_path):
     assert_requires_persist(grouped[COLUMNS].values, grouped.y.values)
 
 
+ORDER_PRESERVING_OPERATIONS = {
+    "projection": lambda frame: frame,
+    "filter": lambda frame: frame[(frame.a > -1) & ~frame.key.isin([3])].query("b < 2").dropna(),
+    "assign": lambda frame: frame.assign(a=np.exp(frame.a), b=frame.b.map(abs, meta=frame.b)),
+    "astype": lambda frame: frame.astype({"key": float}).fillna(0).clip(-9, 9).round(3),
+    "rename": lambda frame: frame.drop(columns="a").rename(columns={"key": "a"}).reset_index(),
+    "accessor": lambda frame: frame.assign(a=frame.key.astype(str).str.len().astype(float)),
+    "standardize": lambda frame: frame.assign(a=(frame.a - frame.a.mean()) / frame.a.std()),
+    "window": lambda frame: frame.assign(a=frame.a.cumsum(), b=frame.b.shift().fillna(0)),
+    "repartition": lambda frame: frame.repartition(npartitions=2),
+    "concat": lambda frame: dd.concat([frame, frame[frame.a > 0]]),
+}
+REORDERING_OPERATIONS = {
+    **SHUFFLES,
+    **{f"deterministic {name}": each for name, each in DETERMINISTIC_OPERATIONS.items()},
+    "join": lambda frame: make_lookup_frame(1).join(frame.set_index("key"), on="key"),
+    "outer merge": lambda frame: frame.merge(make_lookup_frame(1), on="key", how="outer"),
+    "filtered merge": lambda frame: make_lookup_frame(1).merge(frame, on="key").query("a > 0"),
+    "drop_duplicates": lambda frame: frame.drop_duplicates("key"),
+    "value_counts": lambda frame: frame.merge(frame.key.value_counts().reset_index(), on="key"),
+    "map_partitions": lambda frame: frame.map_partitions(lambda rows: rows.sort_values("key")),
+    "random_split": lambda frame: frame.random_split([0.5, 0.5], random_state=0)[0],
+}
+
+
+@pytest.fixture(params=["pandas", "csv", "fsspec", "arrow"])
+def source_frame(request, tmp_path):
+    """A Dask DataFrame whose target is an exact function of COLUMNS, from each reader."""
+    table = make_table().assign(y=lambda rows: rows[COLUMNS] @ [1, 2, 3], unused=0.0)
+    frame = dd.from_pandas(table, npartitions=6)
+    if request.param == "csv":
+        frame = dd.read_csv(frame.to_csv(tmp_path / "*.csv", index=False))
+    elif request.param != "pandas":
+        frame.to_parquet(tmp_path, write_index=False)
+        frame = dd.read_parquet(tmp_path, filesystem=request.param)
+    # Partitions are then fused according to the columns that are read, as for large files.
+    with dask.config.set({"dataframe.parquet.minimum-partition-size": 1}):
+        yield frame
+
+
+def iter_separate_inputs(frame):
+    """Yield pairs of X and y, of which at least one was optimized without the other."""
+    X, y, _ = select_inputs(frame)
+    yield X.values, y.values
+    yield X, y.values
+    yield X.values, y.compute()
+    yield X.compute(), y
+
+
+def check_aligned_or_rejected(frame):
+    for inputs in iter_separate_inputs(frame):
+        message = None
+        try:
+            assert_allclose(SGDRidge(1e-9).fit(*inputs).coef_, [1, 2, 3], rtol=1e-6)
+        except ValueError as error:
+            message = str(error)
+        assert message is None or "persist()" in message
+
+
+@pytest.mark.parametrize("operation", ORDER_PRESERVING_OPERATIONS)
+def test_order_preserving_operations_are_accepted(source_frame, operation):
+    frame = ORDER_PRESERVING_OPERATIONS[operation](source_frame)
+    X, y, _ = select_inputs(frame.compute())
+    for inputs in iter_separate_inputs(frame):
+        assert_exact(SGDRidge().fit(*inputs), X.to_numpy(), y.to_numpy())
+
+
+def test_arrays_with_known_lengths_are_accepted(source_frame):
+    frame = ORDER_PRESERVING_OPERATIONS["filter"](source_frame)
+    assert_aligned([each.to_dask_array(lengths=True) for each in select_inputs(frame)], frame)
+
+
+@pytest.mark.parametrize("operation", REORDERING_OPERATIONS)
+def test_reordered_frame_is_aligned_or_rejected(source_frame, operation):
+    with dask.config.set(scheduler="threads"):
+        frame = REORDERING_OPERATIONS[operation](source_frame)
+        check_aligned_or_rejected(frame)
+        X, y, _ = select_inputs(frame.persist())
+        assert_allclose(SGDRidge(1e-9).fit(X.values, y.values).coef_, [1, 2, 3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("source_frame", ["fsspec", "arrow"], indirect=True)
+@pytest.mark.parametrize(
+    "estimator", [SGDRidge, SGDRidgeCV, SGDRidgeClassifier, SGDRidgeClassifierCV]
+)
+def test_every_estimator_rejects_a_parquet_merge(source_frame, estimator):
+    frame = make_lookup_frame(1).merge(source_frame, on="key")
+    frame, table = frame.assign(y=(frame.y > 0).astype(int)), make_table()
+    model = estimator().fit(table[COLUMNS], table.y > 3)
+    for inputs in iter_separate_inputs(frame):
+        for method in model.score, estimator().fit:
+            with pytest.raises(ValueError, match=r"cannot be aligned.*persist\(\)"):
+                method(*inputs)
+
+
+def test_unknown_operation_is_rejected():
+    frame = dd.from_pandas(make_table(), npartitions=3)
+    X = frame[COLUMNS].map_partitions(lambda rows: rows[::-1], enforce_metadata=False)
+    assert_requires_persist(X.values, frame.y.values)
+    assert_requires_persist(X, frame.y.compute())
+
+
+def test_shuffle_is_detected_through_other_collections():
+    X, y, _ = select_inputs(dd.from_pandas(make_table(), npartitions=3).shuffle("key"))
+    assert_requires_persist((2 * X.values).map_blocks(np.abs), y.values + 1)
+    assert_requires_persist(*dask.optimize(X.values), *dask.optimize(y.values))
+    assert_requires_persist(dd.from_dask_array(X.values), dd.from_dask_array(y.values))
+    assert_requires_persist(dd.from_delayed(X.to_delayed()), dd.from_delayed(y.to_delayed()))
+    chunks = [da.from_delayed(each.values, (np.nan,), float) for each in y.to_delayed()]
+    assert_requires_persist(np.ones((300, 3)), da.concatenate(chunks))
+
+
+def test_random_order_after_the_first_partition_is_rejected():
+    table, seeds = make_table(), iter(range(10**6))
+
+    def permute_rows(rows):
+        return rows if 0 in rows.index else rows.sample(frac=1, random_state=next(seeds))
+
+    frame = dd.from_pandas(table, npartitions=3).map_partitions(permute_rows, meta=table)
+    for inputs in iter_separate_inputs(frame):
+        assert_requires_persist(*inputs)
+
+
+def test_array_operations_are_accepted():
+    X = da.random.default_rng(0).normal(size=(300, 3), chunks=(70, -1))
+    X = (X - X.mean(axis=0)).map_blocks(np.tanh)[::-1]
+    y = X @ np.array([1, 2, 3])
+    frames = dd.from_dask_array(X), dd.from_dask_array(y)
+    for inputs in (X, y), (X, y.compute()), frames, [each.values for each in frames]:
+        assert_allclose(SGDRidge(1e-9).fit(*inputs).coef_, [1, 2, 3], rtol=1e-6)
+
+
 # Input types
 
 
@@ -598,6 +730,15 @@ def test_cluster_matches_in_memory_fit(client, layout):
 @pytest.mark.parametrize("operation", ["shuffle", "merge"])
 def test_shuffled_frame_on_a_cluster(client, operation):
     check_shuffled_frame(SHUFFLES[operation](dd.from_pandas(make_table(), npartitions=2)))
+
+
+@pytest.mark.parametrize("source_frame", ["fsspec", "arrow"], indirect=True)
+@pytest.mark.parametrize("operation", ["merge", "sort_values", "deterministic merge"])
+def test_reordered_parquet_on_a_cluster(client, source_frame, operation):
+    frame = REORDERING_OPERATIONS[operation](source_frame)
+    assert_requires_persist(frame[COLUMNS].values, frame.y.values)
+    for inputs in iter_separate_inputs(frame.persist()):
+        assert_allclose(SGDRidge(1e-9).fit(*inputs).coef_, [1, 2, 3], rtol=1e-6)
 
 
 @pytest.mark.parametrize("solver", ["direct", "svrg"])
