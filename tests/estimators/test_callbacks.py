@@ -17,7 +17,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier
 
 # scikit-learn 1.10 routes metadata to callbacks, and renames ScoringMonitor's arguments.
-HAS_CALLBACK_ROUTING = hasattr(callback, "AutoPropagatedCallbackMixin")
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 30)) / 4
 Y = X @ rng.normal(size=(30, 2)) + rng.normal(size=(120, 2)) / 10 + 2
@@ -64,7 +63,7 @@ def make_monitor(scoring):
 
 def get_scores(monitor):
     log = monitor.get_logs()
-    return log.train_scores_as_pandas if HAS_CALLBACK_ROUTING else log.data_as_pandas
+    return log.train_scores_as_pandas
 
 
 def list_expected_events(task, n_epochs):
