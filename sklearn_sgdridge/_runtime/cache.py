@@ -2,8 +2,8 @@
 
 numba's own cache raises on a damaged file or a failed write, and its index can point at the code
 of another signature. Its public setting, NUMBA_CACHE_LOCATOR_CLASSES, changes neither, and applies
-to every library in the process. So this class replaces it, through four private names:
-`Dispatcher._cache`, `CompileResult._reduce`, `CompileResult._rebuild` and `rtsys.initialize`.
+to every library in the process. So this class replaces it, through numba's private API. Every use
+of that API, imports included, is guarded: if it changes, kernels are compiled in each process.
 
 There is no index. Each signature has one file: a SHA-256 checksum, then the pickled code. The
 checksum also covers the cache key, so stale, damaged and misplaced files are all cache misses.
@@ -21,9 +21,6 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
 
 PACKAGE_DIRECTORY = Path(__file__).parent.parent
 CHECKSUM_SIZE = hashlib.sha256().digest_size
@@ -68,20 +65,38 @@ def _write_atomically(path: Path, content: bytes) -> None:
         temporary_path.unlink(missing_ok=True)
 
 
+def install_cache(kernel: Any, function: Callable[..., Any]) -> None:
+    """Give `kernel` a disk cache, if the package's source alone determines its code."""
+    if function.__closure__ or Path(function.__code__.co_filename) not in _SOURCE_HASHES:
+        return
+    with suppress(AttributeError):
+        if hasattr(kernel._cache, "load_overload"):
+            kernel._cache = KernelCache(function, kernel._cache)
+
+
 class KernelCache:
     """The cache of one function, with the interface that numba's Dispatcher uses."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], null_cache: Any) -> None:
+        self._null_cache = null_cache
         self._name = function.__name__
         self._identity = function.__module__, function.__qualname__
         self._line_number = function.__code__.co_firstlineno
         self._directories = _list_directories()
         self.cache_path = str(self._directories[0])
 
-    @staticmethod
-    def supports(function: Callable[..., Any]) -> bool:
-        """Return whether the package's source alone determines the function's code."""
-        return not function.__closure__ and Path(function.__code__.co_filename) in _SOURCE_HASHES
+    def __getattr__(self, name: str) -> Any:
+        """Leave the rest of the interface to numba's default cache, which does nothing."""
+        return getattr(self._null_cache, name)
+
+    def load_overload(self, *args: Any, **kwargs: Any) -> Any:
+        with suppress(Exception):
+            return self._load(*args, **kwargs)
+        return None
+
+    def save_overload(self, *args: Any, **kwargs: Any) -> None:
+        with suppress(Exception):
+            self._save(*args, **kwargs)
 
     def _get_filename(self, signature: Any, codegen: Any) -> str:
         """The name omits `_VERSION_HASH`, so that new code overwrites stale code."""
@@ -92,7 +107,10 @@ class KernelCache:
         key = _hash_text((filename, self._line_number, _VERSION_HASH, sys.version))
         return hashlib.sha256(key.encode() + payload).digest()
 
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
+    def _load(self, signature: Any, target_context: Any) -> Any:
+        from numba.core.compiler import CompileResult
+        from numba.core.runtime import rtsys
+
         # Compiled code needs only numba's runtime. `refresh()` would also import the compiler's
         # implementations, which takes 0.3 s.
         rtsys.initialize(target_context)
@@ -105,7 +123,9 @@ class KernelCache:
                     return CompileResult._rebuild(target_context, *pickle.loads(payload))
         return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def _save(self, signature: Any, result: Any) -> None:
+        from numba.core.serialize import dumps
+
         if result.library.has_dynamic_globals:  # addresses that are valid in this process only
             return
         filename, payload = self._get_filename(signature, result.codegen), dumps(result._reduce())

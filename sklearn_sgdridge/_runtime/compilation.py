@@ -1,6 +1,7 @@
 """Decorators that compile functions with numba."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -12,7 +13,7 @@ run_uninterruptible(import_module, "numba.extending")
 
 import numba  # noqa: E402
 
-from .cache import KernelCache  # noqa: E402
+from .cache import install_cache  # noqa: E402
 
 # Enough to vectorize sums. Full fastmath would also let the compiler assume that there is no NaN.
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
@@ -23,12 +24,16 @@ def compile_kernel(function: Callable[..., Any]) -> Any:
     if numba.config.DISABLE_JIT:
         return function
     kernel = numba.njit(function, nogil=True, **_OPTIONS)
-    if KernelCache.supports(function):
-        kernel._cache = KernelCache(function)  # private: see the docstring of cache.py
+    install_cache(kernel, function)
     # Of 180 interrupts at random times in numba 0.68's compiler, 26 were lost, and another run
     # ended in a segmentation fault. numba has no hook that runs it in another thread.
-    kernel.compile = partial(run_uninterruptible, kernel.compile)
+    with suppress(AttributeError):  # `compile` is not in numba's documented API
+        kernel.compile = partial(_call_uninterruptibly, kernel.compile)
     return kernel
+
+
+def _call_uninterruptibly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return run_uninterruptible(partial(function, *args, **kwargs))
 
 
 def compile_helper(function: Callable[..., Any], **overrides: Any) -> Any:

@@ -39,6 +39,36 @@ sys.addaudithook(reject_writes)
 """
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))\n"
 
+# Simulates a release of numba by replacing text in the source of its modules as they are imported.
+EDIT_NUMBA = """
+import re
+from importlib.machinery import SourceFileLoader
+
+get_code = SourceFileLoader.get_code
+
+def get_edited_code(loader, name):
+    if name.startswith("numba."):
+        source, count = re.subn({pattern!r}, {replacement!r}, loader.get_source(name))
+        if count:
+            return loader.source_to_code(source, loader.path)
+    return get_code(loader, name)
+
+SourceFileLoader.get_code = get_edited_code
+"""
+NUMBA_CHANGES = {
+    "imported name": (r"\bCompileResult\b", "Renamed"),
+    "runtime": (r"\brtsys\b", "renamed"),
+    "_cache": (r"self\._cache\b", "self._renamed"),
+    "load_overload": (r"\bload_overload\b", "renamed"),
+    "save_overload": (r"\bsave_overload\b", "renamed"),
+    "cache signatures": (r"_overload\((self, )?sig, ", r"\g<0>bool, "),
+    "_rebuild signature": (r"def _rebuild\(cls, target_context", r"\g<0>, extra"),
+    "_reduce": (r"\b_reduce\b", "_renamed"),
+    "magic_tuple": (r"\bmagic_tuple\b", "renamed"),
+    "compile": (r"(def |self\.)compile(?=\((self, sig|tuple\(|sig\)))", r"\1renamed"),
+    "compile keyword": (r"self\.compile\(tuple", "self.compile(sig=tuple"),
+}
+
 
 @pytest.fixture
 def root(tmp_path):
@@ -97,6 +127,17 @@ def test_user_cache_is_used_if_package_is_not_writable(root):
     assert call_kernel(root) == COMPILED
     assert len(list((root / "user_cache").rglob("*.nbc"))) == 2
     assert call_kernel(root) == LOADED
+
+
+@pytest.mark.parametrize("change", NUMBA_CHANGES)
+def test_changed_numba_api_only_costs_compilation(root, change):
+    pattern, replacement = NUMBA_CHANGES[change]
+    setup = EDIT_NUMBA.format(pattern=pattern, replacement=replacement)
+    # After the module is imported again, its kernel loads whatever the first one saved.
+    setup += CALL_KERNEL + 'del sys.modules["sample.kernels"]'
+    first, second = call_kernel(root, setup).splitlines()
+    assert first == COMPILED
+    assert second in (COMPILED, LOADED)
 
 
 def test_estimator_caches_its_kernels_and_survives_truncation(tmp_path):
