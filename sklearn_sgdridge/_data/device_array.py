@@ -28,12 +28,14 @@ def get_namespace(values: Tensor) -> Any:
 
 
 def to_host(values: Any) -> Any:
-    """Return a tensor as a NumPy array, and anything else as it is."""
+    """Return a tensor as a writable NumPy array, and anything else as it is."""
     if not is_tensor(values):
         return values
     if hasattr(values, "cpu"):  # PyTorch
         return values.numpy(force=True)
-    return values.get() if hasattr(values, "get") else np.from_dlpack(values, device="cpu")
+    if hasattr(values, "get"):  # CuPy
+        return values.get()
+    return np.require(np.from_dlpack(values, device="cpu"), requirements="W")  # JAX's is read-only
 
 
 def to_device(values: Any, reference: Tensor) -> Tensor:
@@ -42,7 +44,20 @@ def to_device(values: Any, reference: Tensor) -> Tensor:
         return values
     # PyTorch takes neither negative strides nor read-only memory.
     values = np.require(to_host(values), requirements=["C", "W"])
+    if values.dtype == np.float64 and not has_float64(reference):
+        values = values.astype(np.float32)
     return get_namespace(reference).asarray(values, device=reference.device)
+
+
+def has_float64(reference: Tensor) -> bool:
+    """Return whether the device of `reference` can compute in float64."""
+    xp = get_namespace(reference)
+    if xp.result_type(xp.float64, xp.float64) != xp.float64:  # JAX, where `empty` would only warn
+        return False
+    try:
+        return xp.empty(0, dtype=xp.float64, device=reference.device).dtype == xp.float64
+    except (TypeError, ValueError):
+        return False
 
 
 def is_on_device(values: Any, reference: Tensor) -> bool:
@@ -138,5 +153,8 @@ def sum_squares(values: Any) -> Array:
 
 
 def _to_host_float64(values: Tensor) -> Array:
+    """Convert on the host, since the device may have no float64."""
     xp = get_namespace(values)
-    return to_host(xp.astype(values, xp.float64, copy=False))
+    if xp.isdtype(values.dtype, "real floating") and values.dtype != xp.float64:
+        values = xp.astype(values, xp.float32, copy=False)  # NumPy has no bfloat16
+    return to_host(values).astype(np.float64, copy=False)

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 
-from .device_array import DeviceArray, Tensor, get_namespace, is_tensor, to_device, to_host
+from .device_array import (
+    DeviceArray,
+    Tensor,
+    get_namespace,
+    has_float64,
+    is_tensor,
+    to_device,
+    to_host,
+)
 from .finite import check_finite
 
 # 512 MiB of float32. On less data, the kernels would need very many fits to amortize compilation.
@@ -43,20 +51,20 @@ def validate_device_matrix(X: Tensor) -> DeviceArray:
             f"X must have shape (n_samples, n_features), with at least 1 of each, not "
             f"{tuple(X.shape)}."
         )
-    if not _has_float64(X):
-        raise ValueError(
-            f"X is on the device {X.device}, which has no float64. Sums in float32 cannot give "
-            "the exact answer. Move X to the CPU or to a device with float64."
-        )
     return DeviceArray(X)
 
 
-def _has_float64(X: Tensor) -> bool:
-    xp = get_namespace(X)
-    try:
-        return xp.empty(0, dtype=xp.float64, device=X.device).dtype == xp.float64
-    except (TypeError, ValueError):
-        return False
+def check_float64_support(X: DeviceArray) -> None:
+    """Raise a ValueError if the device of X has no float64, which fitting needs."""
+    if has_float64(X.tensor):
+        return
+    advice = "Move X to the CPU or to a device with float64."
+    if get_namespace(X.tensor).__name__ == "jax.numpy":
+        advice = 'Call jax.config.update("jax_enable_x64", True), or pass X as a NumPy array.'
+    raise ValueError(
+        f"X is on the device {X.tensor.device}, which has no float64. Sums in float32 cannot give "
+        f"the exact answer. {advice}"
+    )
 
 
 def get_host_dtype(values: Any) -> Any:
@@ -95,7 +103,8 @@ def predict_on_device(X: DeviceArray, coef: Any, intercept: Any) -> Tensor:
     """Return X @ coef.T + intercept, for X (n, d) and `coef` of shape (d,) or (k, d)."""
     values, xp = X.tensor, get_namespace(X.tensor)
     coef, intercept = to_device(coef, values), to_device(intercept, values)
-    dtype = xp.float32 if values.dtype == coef.dtype == xp.float32 else xp.float64
+    is_single = values.dtype == coef.dtype == xp.float32 or not has_float64(values)
+    dtype = xp.float32 if is_single else xp.float64
     coef, intercept = xp.astype(coef, dtype, copy=False), xp.astype(intercept, dtype, copy=False)
     coef = coef.T if coef.ndim == 2 else coef
     step = len(X) if values.dtype == dtype else len(X) // N_CONVERSION_BATCHES + 1

@@ -21,7 +21,12 @@ from .dataframes import (
     reject_lazy_frame,
 )
 from .device_array import DeviceArray, to_device
-from .device_input import is_dispatched, validate_device_matrix, validate_tensor
+from .device_input import (
+    check_float64_support,
+    is_dispatched,
+    validate_device_matrix,
+    validate_tensor,
+)
 from .finite import check_finite
 from .sparse_validation import validate_sparse_matrix
 from .temporal import reject_temporal
@@ -43,14 +48,17 @@ def get_feature_attributes(X: Any, n_features: int) -> dict[str, Any]:
 
 
 def validate_against_model(model: BaseEstimator, X: Any) -> Matrix:
-    """Return `validate_matrix(X)`, after checking X's feature names and count against `model`."""
+    """Return `validate_matrix(X)`, after checking X's feature names and count against `model`.
+
+    Unlike `validate_matrix`, this accepts a device without float64, which can predict.
+    """
     if type(X) is not np.ndarray:
         reject_lazy_frame(X, "X")
         if hasattr(X, "columns"):
             # Before the conversion, whose error for an unexpected column would be less clear.
             check_features(model, X)
             return validate_matrix(X)
-    X = validate_matrix(X)
+    X = validate_device_matrix(X) if is_dispatched(X) else validate_matrix(X)
     if X.shape[1] != getattr(model, "n_features_in_", None) or hasattr(model, "feature_names_in_"):
         check_features(model, X)
     return X
@@ -74,10 +82,11 @@ def validate_matrix(X: Any) -> Matrix:
         return np.asarray(X)
     if sp.issparse(X):
         return validate_sparse_matrix(X)
-    if isinstance(X, DeviceArray):
-        return X
     if is_dispatched(X):
-        return validate_device_matrix(X)
+        X = validate_device_matrix(X)
+    if isinstance(X, DeviceArray):
+        check_float64_support(X)
+        return X
     dtypes = get_pandas_dtypes(X)
     if dtypes and X.ndim == 2:
         if X.size and all(map(is_numpy_real, dtypes)):

@@ -33,7 +33,6 @@ from sklearn_sgdridge._data.device_array import DeviceArray, is_on_device, to_ho
 from sklearn_sgdridge._data.local_matrix import select_block_class
 from sklearn_sgdridge._data.row_block import NO_TARGETS
 from sklearn_sgdridge.inference import summarize_coefficients
-from sklearn_sgdridge.onnx import to_onnx
 from tests.reference import compute_relative_error, make_regression_data, solve_reference
 
 ESTIMATORS = [SGDRidge(), SGDRidgeCV(), SGDRidgeClassifier(), SGDRidgeClassifierCV()]
@@ -296,10 +295,14 @@ def test_pipeline_matches_numpy(to_tensor):
 
 
 def test_onnx_export_reads_device_model(to_tensor):
-    reference = pytest.importorskip("onnx.reference")
+    pytest.importorskip("skl2onnx")
+    from onnx.reference import ReferenceEvaluator
+
+    from sklearn_sgdridge.onnx import to_onnx
+
     X, y = make_regression_data(30, 3)
     model = SGDRidge().fit(to_tensor(X), y)
-    evaluator = reference.ReferenceEvaluator(to_onnx(model, X))
+    evaluator = ReferenceEvaluator(to_onnx(model, X))
     (predictions,) = evaluator.run(None, {evaluator.input_names[0]: X})
     assert_allclose(predictions.ravel(), to_host(model.predict(to_tensor(X))))
 
@@ -376,10 +379,110 @@ def test_wide_stream_is_rejected(to_tensor):
         SGDRidge().partial_fit(to_tensor(np.ones((2, 5000))), np.ones(2))
 
 
-def test_device_without_float64_is_rejected():
-    X = array_api_strict.ones((5, 2), device=array_api_strict.Device("no_float64"))
-    with pytest.raises(ValueError, match="has no float64"):
-        SGDRidge().fit(X, np.ones(5))
+@pytest.fixture
+def jax():
+    """Set x64 for all threads, which `jax.enable_x64` does not, and restore it afterwards."""
+    jax = pytest.importorskip("jax")
+    original = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", False)
+    yield jax
+    jax.config.update("jax_enable_x64", original)
+
+
+@pytest.fixture(params=["strict", "jax"])
+def to_float32_device(request):
+    """Return a converter to a device without float64."""
+    if request.param == "jax":
+        return request.getfixturevalue("jax").numpy.asarray
+    return partial(array_api_strict.asarray, device=array_api_strict.Device("no_float64"))
+
+
+def make_float32_data():
+    """Return X, and a y that serves as targets and as labels."""
+    X = np.random.default_rng(0).normal(size=(40, 3)).astype(np.float32)
+    return X, np.digitize(X[:, 0], [-0.5, 0.5]).astype(np.float32)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
+def test_fit_rejects_device_without_float64(to_float32_device, estimator):
+    X, y = make_float32_data()
+    tensor = to_float32_device(X)
+    advice = "jax_enable_x64" if "jax" in type(tensor).__module__ else "Move X to the CPU"
+    with pytest.raises(ValueError, match=f"has no float64.*{advice}"):
+        clone(estimator).fit(tensor, y)
+    if hasattr(estimator, "partial_fit"):
+        with pytest.raises(ValueError, match=f"has no float64.*{advice}"):
+            clone(estimator).fit(X, y).partial_fit(tensor, y)
+
+
+@pytest.mark.filterwarnings("ignore:The best alpha", "error:.*float64")
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
+def test_predict_on_device_without_float64(to_float32_device, estimator, dtype):
+    X, y = make_float32_data()
+    X = (4 * X).astype(dtype)
+    model, tensor = clone(estimator).fit(X.astype(float), y.astype(float)), to_float32_device(X)
+    for method in {"predict", "decision_function"} & set(dir(model)):
+        values = getattr(model, method)(tensor)
+        assert is_on_device(values, tensor)
+        assert_allclose(to_host(values), getattr(model, method)(X), atol=1e-5)
+    score = model.score(tensor, to_float32_device(y), to_float32_device(y + 1))
+    assert score == pytest.approx(model.score(X, y, y + 1), rel=1e-5)
+
+
+def test_std_and_nan_check_on_device_without_float64(to_float32_device):
+    X, y = make_float32_data()
+    model = SGDRidge(keep_statistics=True).fit(X.astype(float), y)
+    _, std = model.predict(to_float32_device(X), return_std=True)
+    assert_allclose(to_host(std), model.predict(X, return_std=True)[1], rtol=1e-5)
+    X[0, 0] = np.nan
+    with pytest.raises(ValueError, match="X contains NaN"):
+        model.predict(to_float32_device(X))
+
+
+@pytest.mark.filterwarnings("ignore:The best alpha", "error:.*float64")
+@pytest.mark.parametrize(
+    "estimator", [*ESTIMATORS, SGDRidgeCV(cv=2), SGDRidgeClassifierCV(cv=2)], ids=str
+)
+def test_targets_and_weights_from_device_without_float64(to_float32_device, estimator):
+    X, y = make_float32_data()
+    targets, weights = to_float32_device(y), to_float32_device(y + 1)
+    model, expected = clone(estimator).fit(X, targets, weights), clone(estimator).fit(X, y, y + 1)
+    if hasattr(estimator, "partial_fit"):
+        model.partial_fit(X, targets, sample_weight=weights)
+        expected.partial_fit(X, y, sample_weight=y + 1)
+    assert_array_equal(model.coef_, expected.coef_, strict=True)
+    assert model.score(X, targets, weights) == pytest.approx(expected.score(X, y, y + 1))
+
+
+@pytest.fixture(params=["strict", "jax"])
+def to_immutable_tensor(request, monkeypatch):
+    """Return a converter to float64 tensors whose host copies are read-only."""
+    if request.param == "jax":
+        jax = request.getfixturevalue("jax")
+        jax.config.update("jax_enable_x64", True)
+        return jax.numpy.asarray
+    from_dlpack = np.from_dlpack
+
+    def export_read_only(*args, **kwargs):
+        values = from_dlpack(*args, **kwargs)
+        values.flags.writeable = False
+        return values
+
+    monkeypatch.setattr(np, "from_dlpack", export_read_only)
+    return get_converter("strict")
+
+
+@pytest.mark.filterwarnings("ignore:The best alpha")
+@pytest.mark.parametrize(
+    ("estimator", "shape"),
+    [(SGDRidge(), (12, 20)), (SGDRidgeClassifier(), (12, 20)), (SGDRidgeCV([1], cv=2), (40, 3))],
+    ids=str,
+)
+def test_immutable_arrays_match_numpy(to_immutable_tensor, estimator, shape):
+    X, y = make_regression_data(*shape)[0], np.arange(shape[0]) % 2
+    model = clone(estimator).fit(to_immutable_tensor(X), to_immutable_tensor(y))
+    assert_allclose(to_host(model.coef_), clone(estimator).fit(X, y).coef_, atol=1e-6)
 
 
 def test_torch_gradients_are_ignored_and_sparse_tensors_rejected():
