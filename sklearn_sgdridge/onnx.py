@@ -1,26 +1,36 @@
-"""Export to ONNX. The optional dependencies are imported by the call."""
+"""Export to ONNX. Importing this module registers the estimators with skl2onnx."""
 
-from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import check_is_fitted
 
-from . import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV, __version__
-from ._estimators.device_attributes import get_host_model
+from . import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV
+from ._data.device_array import to_host
+
+try:
+    import skl2onnx
+    from onnx import TensorProto, defs, helper
+    from skl2onnx.common import data_types
+except ImportError as error:
+    raise ImportError(f"ONNX export needs skl2onnx (`pip install skl2onnx`): {error}") from error
 
 __all__ = ["to_onnx"]
 
-_ESTIMATOR_TYPES = (SGDRidge, SGDRidgeCV, SGDRidgeClassifier, SGDRidgeClassifierCV)
 # Every operator used here has float64 support and NumPy's broadcasting from this version on.
 _MIN_OPSET = 9
-# Runtimes lag behind onnx's latest version, which adds nothing that these graphs need.
-_DEFAULT_OPSET = 15
-_OUTPUT_NAME, _LABEL_NAME = "variable", "label"  # as in skl2onnx
+# These need each input under its own name or in its own dtype.
+_COLUMN_WISE_TYPES = ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
+# "zipmap" has no effect: it formats probabilities, and skl2onnx sets it in every Pipeline.
+_CLASSIFIER_OPTIONS = {
+    name: [False, True] for name in ("zipmap", "raw_scores", "nocl", "output_class_labels")
+}
 
 
 def to_onnx(model: Any, X: Any, *, target_opset: int | None = None, **options: Any) -> Any:
@@ -29,16 +39,15 @@ def to_onnx(model: Any, X: Any, *, target_opset: int | None = None, **options: A
     Parameters
     ----------
     model : estimator
-        Any estimator of this package, alone or in a Pipeline after a StandardScaler. Any other
-        model that contains one needs skl2onnx.
+        Any estimator of this package, alone or inside a model that skl2onnx can convert.
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
         An example of the input; one row is enough. A DataFrame gives one input of shape
         (n_samples, 1) for each column, by name. Anything else gives one dense input, "X". The
         graph computes in float32 if every floating-point input is float32, and else in float64.
     target_opset : int, default=None
-        The version of the ONNX operator set. None is 15, or skl2onnx's default where it is used.
+        The version of the ONNX operator set. None is skl2onnx's default.
     **options : dict
-        Passed to ``skl2onnx.to_onnx``. With any of these, every model needs skl2onnx.
+        Passed to ``skl2onnx.convert_sklearn``.
 
     Returns
     -------
@@ -47,19 +56,35 @@ def to_onnx(model: Any, X: Any, *, target_opset: int | None = None, **options: A
         classifier those are the decision values, and an output of labels precedes them.
     """
     check_is_fitted(model)
-    if sp.issparse(X):
-        X = np.zeros((1, X.shape[1]), X.dtype)
-    elif X is not None and not hasattr(X, "columns"):
-        X = np.asarray(X)
-    *scalers, estimator = map(get_host_model, _list_steps(model))
-    if (
-        not options
-        and isinstance(estimator, _ESTIMATOR_TYPES)
-        and all(type(scaler) is StandardScaler for scaler in scalers)
-    ):
-        opset = _DEFAULT_OPSET if target_opset is None else target_opset
-        return _convert_with_onnx(scalers, estimator, X, opset)
-    return _convert_with_skl2onnx(model, X, target_opset=target_opset, **options)
+    max_opset = defs.onnx_opset_version()
+    if isinstance(target_opset, Integral) and not _MIN_OPSET <= target_opset <= max_opset:
+        raise ValueError(
+            f"target_opset must be from {_MIN_OPSET} to {max_opset}, got {target_opset}."
+        )
+    input_types = options.pop("initial_types", None) or _infer_input_types(model, X)
+    # skl2onnx rejects a parenthesis in a name, which ONNX allows.
+    options["initial_types"] = [(name.replace("(", "%28"), value) for name, value in input_types]
+    options.setdefault("name", type(model).__name__)
+    options.setdefault("custom_parsers", {type(model): _parse_root_model})
+    graph = skl2onnx.convert_sklearn(model, target_opset=target_opset, **options)
+    _restore_input_names(graph.graph, [name for name, _ in input_types])
+    if isinstance(target_opset, Integral):
+        for opset in graph.opset_import:
+            if not opset.domain:  # skl2onnx declares the lowest version that has the operators
+                opset.version = target_opset
+    return graph
+
+
+def _restore_input_names(graph: Any, names: list[str]) -> None:
+    """Undo the escaping, and skl2onnx's swap of an input's name with an output's equal name."""
+    new_names = {}
+    for value, name in zip(graph.input, names, strict=True):
+        new_names[value.name], new_names[name] = name, value.name
+    for value in *graph.input, *graph.output:
+        value.name = new_names.get(value.name, value.name)
+    for node in graph.node:
+        node.input[:] = [new_names.get(name, name) for name in node.input]
+        node.output[:] = [new_names.get(name, name) for name in node.output]
 
 
 def _list_steps(model: Any) -> list[Any]:
@@ -68,44 +93,25 @@ def _list_steps(model: Any) -> list[Any]:
     return [step for _, child in model.steps for step in _list_steps(child)]
 
 
-def _list_operations(scalers: list[Any], estimator: Any) -> list[tuple[str, Any]]:
-    """Return the (operator, constant operand) pairs that map X to `X @ coef_.T + intercept_`.
-
-    These are core operators: ONNX's own Scaler and LinearRegressor compute in float32 only.
-    """
-    operations = []
-    for scaler in scalers:  # folding the mean into the intercept would cause cancellation
-        if scaler.with_mean:
-            operations.append(("Sub", scaler.mean_))
-        if scaler.with_std:
-            operations.append(("Div", scaler.scale_))
-    weights, intercept = np.atleast_2d(estimator.coef_).T, np.atleast_1d(estimator.intercept_)
-    return [*operations, ("MatMul", weights), ("Add", intercept)]
+def _contains_column_wise_step(model: Any) -> bool:
+    parts = [model, *model.get_params().values()]
+    return any(isinstance(part, _COLUMN_WISE_TYPES) for part in parts)
 
 
-def _add_label_nodes(classifier: Any, scores: Any, dtype: Any, add_node: Callable[..., Any]) -> Any:
-    """Return the labels for `scores`. `add_node(operator, inputs)` also takes arrays as inputs."""
-    from onnx import TensorProto
-
-    if classifier._is_multilabel:
-        return add_node(
-            "Cast", [add_node("Greater", [scores, np.zeros(1, dtype)])], to=TensorProto.INT64
-        )
-    classes = _get_classes(classifier)
-    if classifier.coef_.ndim == 1:
-        scores, classes = add_node("Mul", [scores, np.array([-1, 1], dtype)]), classes[[0, -1]]
-    return add_node("Gather", [classes, add_node("ArgMax", [scores], axis=1, keepdims=0)])
+def _get_tensor_type(dtype: np.dtype[Any], shape: list[int | None]) -> Any:
+    if dtype.kind in "OSU":
+        return data_types.StringTensorType(shape)
+    [(_, tensor_type)] = data_types.guess_data_type(np.empty(0, dtype.newbyteorder("=")))
+    return type(tensor_type)(shape)
 
 
-def _get_classes(classifier: Any) -> Any:
-    """Return `classes_` in a dtype that ONNX has: objects for strings."""
-    classes = np.array(classifier.classes_.tolist())
-    return classes.astype(object) if classes.dtype.kind in "US" else classes
-
-
-def _select_dtype(input_dtypes: list[Any]) -> type[np.floating]:
-    float_sizes = {dtype.itemsize for dtype in map(np.dtype, input_dtypes) if dtype.kind == "f"}
-    return np.float32 if float_sizes == {4} else np.float64
+def _select_float_type(variables: list[Any]) -> Any:
+    """Return the tensor class to compute in: float32 only if every floating-point input is."""
+    classes = {type(variable.type) for variable in variables}
+    other_floats = {data_types.DoubleTensorType, data_types.Float16TensorType}
+    if data_types.FloatTensorType in classes and classes.isdisjoint(other_floats):
+        return data_types.FloatTensorType
+    return data_types.DoubleTensorType
 
 
 def _check_feature_count(actual: int, expected: int) -> None:
@@ -113,162 +119,193 @@ def _check_feature_count(actual: int, expected: int) -> None:
         raise ValueError(f"X has {actual} features, but the model expects {expected}.")
 
 
-def _describe_inputs(X: Any, first_step: Any, n_features: int) -> dict[str, np.dtype[Any]]:
-    """Return the dtype of each graph input, by name."""
-    if np.ndim(X) != 2:
-        raise ValueError(f"X must have shape (n_samples, {n_features}), got {np.shape(X)}.")
-    _check_feature_count(X.shape[1], n_features)
-    if isinstance(X, np.ndarray):
-        dtypes = {"X": X.dtype}
-    else:
-        names = [str(column) for column in X.columns]
+def _infer_input_types(model: Any, X: Any) -> list[tuple[str, Any]]:
+    """Return the name and the tensor type of each graph input."""
+    first_step = _list_steps(model)[0]
+    n_features = getattr(first_step, "n_features_in_", None)  # a text vectorizer has none
+    if not hasattr(X, "columns"):
+        if not sp.issparse(X):
+            X = np.asarray(to_host(X))
+        if n_features is not None:
+            if X.ndim != 2:
+                raise ValueError(f"X must have shape (n_samples, {n_features}), got {X.shape}.")
+            _check_feature_count(X.shape[1], n_features)
+        return [("X", _get_tensor_type(X.dtype, [None, *X.shape[1:]]))]
+
+    names = [str(column) for column in X.columns]
+    if len(set(names)) < len(names):
+        raise ValueError(f"The column names of X must be unique, got {names}.")
+    if not isinstance(first_step, ColumnTransformer):  # which can select a subset by name
+        _check_feature_count(len(names), n_features or len(names))
         expected_names = list(getattr(first_step, "feature_names_in_", names))
         if names != expected_names:
             raise ValueError(f"X has the columns {names}, but the model expects {expected_names}.")
-        if len(set(names)) < len(names):
-            raise ValueError(f"The column names of X must be unique, got {names}.")
-        dtypes = {str(column): np.asarray(X[column]).dtype for column in X.columns}
-    for name, dtype in dtypes.items():
-        if dtype.kind not in "biuf":
-            raise ValueError(f"Input {name!r} must be numeric, got dtype {dtype}.")
-    return {name: dtype.newbyteorder("=") for name, dtype in dtypes.items()}
-
-
-def _convert_with_onnx(scalers: list[Any], estimator: Any, X: Any, opset: int) -> Any:
-    try:
-        from onnx import defs, helper, numpy_helper
-    except ImportError as error:
-        raise ImportError(f"to_onnx needs onnx (`pip install onnx`): {error}") from error
-    max_opset = defs.onnx_opset_version()
-    if not _MIN_OPSET <= opset <= max_opset:
-        raise ValueError(f"target_opset must be from {_MIN_OPSET} to {max_opset}, got {opset}.")
-    n_targets, n_features = np.atleast_2d(estimator.coef_).shape
-    input_dtypes = _describe_inputs(X, [*scalers, estimator][0], n_features)
-    dtype = _select_dtype(list(input_dtypes.values()))
-    nodes: list[Any] = []
-    initializers: list[Any] = []
-    used_names = set(input_dtypes)
-
-    def reserve_name(name: str) -> str:
-        while name in used_names:  # a column can have any name
-            name += "_"
-        used_names.add(name)
-        return name
-
-    def add_constant(value: Any) -> str:
-        initializers.append(numpy_helper.from_array(value, reserve_name(f"operand_{len(nodes)}")))
-        return str(initializers[-1].name)
-
-    def add_node(operator: str, inputs: list[Any], **attributes: Any) -> str:
-        inputs = [value if isinstance(value, str) else add_constant(value) for value in inputs]
-        output = reserve_name(f"{operator}_{len(nodes)}")
-        nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
-
-    def declare_tensor(name: str, dtype: Any, *shape: int) -> Any:
-        element_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        return helper.make_tensor_value_info(name, element_type, [None, *shape])
-
-    element_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    columns = [add_node("Cast", [name], to=element_type) for name in input_dtypes]
-    value = add_node("Concat", columns, axis=1) if len(columns) > 1 else columns[0]
-    for operator, operand in _list_operations(scalers, estimator):
-        value = add_node(operator, [value, np.asarray(operand, dtype)])
-    nodes[-1].output[0] = output_name = reserve_name(_OUTPUT_NAME)
-
-    columns_per_input = n_features // len(input_dtypes)
-    inputs = [declare_tensor(*item, columns_per_input) for item in input_dtypes.items()]
-    outputs = [declare_tensor(output_name, dtype, n_targets)]
-    if is_classifier(estimator):
-        _add_label_nodes(estimator, output_name, dtype, add_node)
-        nodes[-1].output[0] = label_name = reserve_name(_LABEL_NAME)
-        label_shape = [n_targets] * estimator._is_multilabel
-        outputs.insert(0, declare_tensor(label_name, _get_classes(estimator).dtype, *label_shape))
-    return helper.make_model_gen_version(
-        helper.make_graph(nodes, type(estimator).__name__, inputs, outputs, initializers),
-        opset_imports=[helper.make_opsetid("", opset)],
-        producer_name=__package__,
-        producer_version=__version__,
-    )
-
-
-def _convert_with_skl2onnx(model: Any, X: Any, **options: Any) -> Any:
-    try:
-        import skl2onnx
-    except ImportError as error:
-        raise ImportError(
-            f"to_onnx needs skl2onnx for this {type(model).__name__} or these options, and it did "
-            f"not import: {error}. skl2onnx 1.20 requires scikit-learn 1.9 "
-            "(`pip install skl2onnx 'scikit-learn<1.10'`). An estimator alone or after a "
-            "StandardScaler is exported without it."
-        ) from error
-    for estimator_type in _ESTIMATOR_TYPES:
-        skl2onnx.update_registered_converter(
-            estimator_type,
-            estimator_type.__name__,
-            _declare_skl2onnx_output,
-            _add_skl2onnx_nodes,
-            parser=_parse_for_skl2onnx,
-        )
-    return skl2onnx.to_onnx(model, X, **options)
-
-
-def _parse_for_skl2onnx(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
-    """Declare the outputs. skl2onnx's own parser would expect probabilities of a classifier."""
-    from skl2onnx import get_model_alias
-    from skl2onnx.common.data_types import FloatTensorType
-
-    operator = scope.declare_local_operator(get_model_alias(type(model)), model)
-    operator.inputs = inputs
-    for name in [_LABEL_NAME] * is_classifier(model) + [_OUTPUT_NAME]:
-        operator.outputs.append(
-            scope.declare_local_variable(name, FloatTensorType())
-        )  # retyped later
-    return operator.outputs
-
-
-def _declare_skl2onnx_output(operator: Any) -> None:
-    from skl2onnx.common.data_types import (
-        DoubleTensorType,
-        FloatTensorType,
-        guess_data_type,
-        guess_numpy_type,
-    )
-
-    n_targets, n_features = np.atleast_2d(operator.raw_operator.coef_).shape
-    input_types = [variable.type for variable in operator.inputs]
-    column_counts: list[Any] = [
-        tensor.shape[-1] if tensor.shape else None for tensor in input_types
+    return [
+        (str(column), _get_tensor_type(np.asarray(X[column]).dtype, [None, 1]))
+        for column in X.columns
     ]
+
+
+def _apply_operator(scope: Any, alias: str, inputs: list[Any], output_type: Any) -> Any:
+    """Declare one of skl2onnx's own operators, and return its output."""
+    operator = scope.declare_local_operator(alias)
+    operator.inputs = inputs
+    operator.outputs.append(scope.declare_local_variable(alias, output_type))
+    return operator.outputs[0]
+
+
+def _merge_inputs(scope: Any, inputs: list[Any]) -> list[Any]:
+    """Return the inputs as one floating-point matrix.
+
+    skl2onnx's scalers would round separate columns and integers to float32, and reject booleans.
+    """
+    float_type = _select_float_type(inputs)
+    columns = [_apply_operator(scope, "SklearnCast", [x], float_type(x.type.shape)) for x in inputs]
+    return [_apply_operator(scope, "SklearnConcat", columns, float_type())]
+
+
+def _cast_zipmap_inputs(scope: Any) -> None:
+    """Round probabilities to float32, the only dtype that ZipMap takes."""
+    for operator in list(scope.operators.values()):
+        if operator.type == "SklearnZipMap":
+            *labels, probabilities = operator.inputs
+            float_type = data_types.FloatTensorType([None, None])
+            rounded = _apply_operator(scope, "SklearnCast", [probabilities], float_type)
+            operator.inputs = [*labels, rounded]
+            operator.outputs[-1].type.element_type.value_type = data_types.FloatTensorType([])
+
+
+def _parse_root_model(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    has_strings = any(isinstance(x.type, data_types.StringTensorType) for x in inputs)
+    if not has_strings and not _contains_column_wise_step(model):
+        inputs = _merge_inputs(scope, inputs)
+    steps = _list_steps(model)  # skl2onnx's parser of a Pipeline rejects "passthrough"
+    if is_classifier(model):
+        scope.add_options(id(steps[-1]), scope.get_options(model) | scope.get_options(steps[-1]))
+    for step in steps:
+        inputs = skl2onnx.parse_sklearn_submodel(scope, step, inputs)
+    _cast_zipmap_inputs(scope)
+    return inputs
+
+
+def _is_binary(model: Any) -> bool:
+    return is_classifier(model) and model.coef_.ndim == 1
+
+
+def _get_classes(scope: Any, classifier: Any) -> Any:
+    """Return the labels in a dtype that ONNX has: objects for strings."""
+    classes = np.array(to_host(classifier.classes_).tolist())
+    if scope.get_options(classifier).get("nocl"):
+        return np.arange(len(classes))
+    return classes.astype(object) if classes.dtype.kind in "US" else classes
+
+
+def _get_weights(model: Any) -> tuple[Any, Any]:
+    """Return the weights (n_features, n_outputs) and the intercept (n_outputs,) or (1,)."""
+    weights = np.atleast_2d(to_host(model.coef_)).T
+    intercept = np.atleast_1d(to_host(model.intercept_))
+    if _is_binary(model):  # skl2onnx's meta-estimators read one column for each class
+        return np.hstack([-weights, weights]), np.hstack([-intercept, intercept])
+    return weights, intercept
+
+
+def _parse_classifier(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    """Declare the outputs. skl2onnx's own parser would expect probabilities."""
+    options = scope.get_options(model)
+    operator = scope.declare_local_operator(skl2onnx.get_model_alias(type(model)), model)
+    operator.inputs = inputs
+    # `_set_output_types` replaces these types.
+    labels = scope.declare_local_variable("label", data_types.Int64TensorType())
+    scores = scope.declare_local_variable("variable", data_types.FloatTensorType())
+    operator.outputs.append(labels)
+    if _is_binary(model) and not options.get("raw_scores"):  # one column, as in decision_function
+        both_scores = scope.declare_local_variable("scores", data_types.FloatTensorType())
+        operator.outputs.append(both_scores)
+        extractor = scope.declare_local_operator("SklearnArrayFeatureExtractor")
+        extractor.column_indices = [1]
+        extractor.inputs.append(both_scores)
+        extractor.outputs.append(scores)
+    else:
+        operator.outputs.append(scores)
+    if not options.get("output_class_labels"):
+        return [labels, scores]
+    constant = scope.declare_local_operator("SklearnClassLabels")
+    classes = _get_classes(scope, model)
+    if classes.dtype != object:  # the operator takes only strings and integers
+        classes = classes.astype(np.int64)
+    constant.classes = classes
+    classes_type = _get_tensor_type(classes.dtype, [len(classes)])
+    constant.outputs.append(scope.declare_local_variable("class_labels", classes_type))
+    return [labels, scores, *constant.outputs]
+
+
+def _set_output_types(operator: Any) -> None:
+    model = operator.raw_operator
+    n_features, n_outputs = _get_weights(model)[0].shape
+    for variable in operator.inputs:
+        if isinstance(variable.type, data_types.StringTensorType):
+            raise ValueError(f"Input {variable.raw_name!r} must be numeric, got strings.")
+    column_counts = [variable.get_second_dimension() for variable in operator.inputs]
     if all(isinstance(count, int) for count in column_counts):
         _check_feature_count(sum(column_counts), n_features)
-    dtype = _select_dtype([guess_numpy_type(input_type) for input_type in input_types])
-    output_type = FloatTensorType if dtype is np.float32 else DoubleTensorType
-    n_rows, model = operator.inputs[0].get_first_dimension(), operator.raw_operator
-    operator.outputs[-1].type = output_type([n_rows, n_targets])
+    n_rows = operator.inputs[0].get_first_dimension()
+    operator.outputs[-1].type = _select_float_type(operator.inputs)([n_rows, n_outputs])
     if is_classifier(model):
-        classes = _get_classes(model)
-        label_type = type(
-            guess_data_type(classes.astype(str) if classes.dtype == object else classes)[0][1]
+        shape = [n_rows, n_outputs] if model._is_multilabel else [n_rows]
+        classes = _get_classes(operator.scope_inst, model)
+        operator.outputs[0].type = _get_tensor_type(classes.dtype, shape)
+
+
+def _add_nodes(scope: Any, operator: Any, container: Any) -> None:
+    """Use core operators: ONNX's LinearRegressor and LinearClassifier compute in float32 only."""
+
+    def add_constant(values: Any) -> str:
+        name = scope.get_unique_variable_name("operand")
+        tensor_dtype = helper.np_dtype_to_tensor_dtype(values.dtype)
+        container.add_initializer(name, tensor_dtype, list(values.shape), values.ravel().tolist())
+        return name
+
+    def add_node(op_type: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        output = output or scope.get_unique_variable_name(op_type)
+        name = scope.get_unique_operator_name(op_type)
+        container.add_node(op_type, list(inputs), output, name=name, **attributes)
+        return output
+
+    model, output_type = operator.raw_operator, operator.outputs[-1].type
+    dtype = data_types.guess_numpy_type(output_type)
+    element_type = data_types.guess_proto_type(output_type)
+    weights, intercept = (add_constant(values.astype(dtype)) for values in _get_weights(model))
+    columns = [add_node("Cast", name, to=element_type) for name in operator.input_full_names]
+    product = add_node("MatMul", add_node("Concat", *columns, axis=1), weights)
+    scores = add_node("Add", product, intercept, output=operator.outputs[-1].full_name)
+    if not is_classifier(model):
+        return
+    labels = operator.outputs[0].full_name
+    if model._is_multilabel:
+        is_positive = add_node("Greater", scores, add_constant(np.zeros(1, dtype)))
+        add_node("Cast", is_positive, output=labels, to=TensorProto.INT64)
+        return
+    classes = _get_classes(scope, model)
+    if _is_binary(model):  # a model of one class has two columns too
+        classes = classes[[0, -1]]
+    indices = add_node("ArgMax", scores, axis=1, keepdims=0)
+    add_node("Gather", add_constant(classes), indices, output=labels)
+
+
+def _register_converters() -> None:
+    for regressor in SGDRidge, SGDRidgeCV:
+        skl2onnx.update_registered_converter(
+            regressor, regressor.__name__, _set_output_types, _add_nodes
         )
-        operator.outputs[0].type = label_type([n_rows, *[n_targets] * model._is_multilabel])
+    for classifier in SGDRidgeClassifier, SGDRidgeClassifierCV:
+        skl2onnx.update_registered_converter(
+            classifier,
+            classifier.__name__,
+            _set_output_types,
+            _add_nodes,
+            parser=_parse_classifier,
+            options=_CLASSIFIER_OPTIONS,
+        )
 
 
-def _add_skl2onnx_nodes(scope: Any, operator: Any, container: Any) -> None:
-    from skl2onnx.algebra import onnx_ops
-    from skl2onnx.common.data_types import guess_numpy_type, guess_proto_type
-
-    def add_node(name: str, inputs: list[Any], **attributes: Any) -> Any:
-        node_class = getattr(onnx_ops, f"Onnx{name}")
-        return node_class(*inputs, op_version=container.target_opset, **attributes)
-
-    model, output = operator.raw_operator, operator.outputs[-1]
-    dtype, element_type = guess_numpy_type(output.type), guess_proto_type(output.type)
-    columns = [add_node("Cast", [column], to=element_type) for column in operator.inputs]
-    value = add_node("Concat", columns, axis=1) if len(columns) > 1 else columns[0]
-    for name, operand in _list_operations([], model):
-        value = add_node(name, [value, np.array(operand, dtype, order="C")])
-    add_node("Identity", [value], output_names=[output]).add_to(scope, container)
-    if is_classifier(model):
-        labels = _add_label_nodes(model, output, dtype, add_node)
-        add_node("Identity", [labels], output_names=operator.outputs[:1]).add_to(scope, container)
+_register_converters()
