@@ -6,8 +6,8 @@ A call costs the chunk's stored values, not the width, so the state is updated i
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +20,14 @@ from .._linalg.vectors import scatter_columns
 from .._solvers import SolverResult
 from .._solvers.result import EpochRecord
 from .._types import TINY, Array, Matrix
+from .adaptive_offset import (
+    MAX_INDICATORS,
+    MAX_SEARCH_ROWS,
+    SUM_TOLERANCE,
+    ConstantSearch,
+    read_columns,
+    search_columns,
+)
 from .adaptive_table import (
     CURVATURE,
     INTERCEPT,
@@ -49,6 +57,20 @@ RECENTERING_GROWTH = 1 / 8
 MAX_DRIFT, MIN_DRIFT_TEST_ROWS = 3, 32
 # Forgetting inflates new weights rather than visit every column. Above this, all are rescaled.
 MAX_INFLATION = 1e30
+# A target offset is not penalized, so it is used only if the penalty would shrink it by less than
+# this fraction. A group of 50 levels at alpha=1 then needs 500 rows, as does its search.
+MAX_OFFSET_SHRINKAGE = 0.1
+# A solution for one window may be a coincidence, so it must also average 1 over all the rows. This
+# tolerance admits levels that are too infrequent to occur twice in a window.
+MAX_UNIT_MEAN_ERROR = 1e-3
+
+
+class TargetOffset(NamedTuple):
+    """The intercept of a stream without one: `X[:, columns] @ unit_coef` is 1 in every row."""
+
+    columns: Array  # sorted; empty until a search succeeds
+    unit_coef: Array
+    means: Array  # (k,): the model is the table's coefficients plus these times `unit_coef`
 
 
 @dataclass
@@ -68,6 +90,13 @@ class AdaptiveStream(Stream):
     inflation: float = 1.0
     centered_weight: float = 0.0  # the total weight when the origin was last set
     mse: float = np.nan  # of the latest chunk, each row's taken before its step
+    # None with an intercept or `positive`, after a fit, and after a search has failed.
+    target_offset: TargetOffset | None = None
+    # A search runs from the first row that `target_offset` does not fit. Meanwhile `unit_stream`
+    # takes the same steps for the target 1 minus that fit. Steps are linear in the target, so
+    # subtracting a multiple of it gives the table of a stream that had the offset from the start.
+    search: ConstantSearch | None = None
+    unit_stream: "AdaptiveStream | None" = None
     # (table of a target, entries, count) for each change in the running call; see the kernel.
     undo_logs: list[tuple[Array, Array, Array]] = field(default_factory=list)
 
@@ -96,6 +125,8 @@ class AdaptiveStream(Stream):
         )
         if not weight:
             stream.scalars[:, MEAN_LEVERAGE] = 1.0
+            if not sums.fit_intercept:
+                stream.target_offset = TargetOffset(np.empty(0, np.intp), np.empty(0), np.zeros(k))
             return stream
         offset = mean[:d].copy()
         offset[dense_columns] = 0
@@ -110,14 +141,76 @@ class AdaptiveStream(Stream):
     def update(self, chunk: Chunk, settings: StreamSettings) -> "AdaptiveStream":
         """Return the updated state. It shares the table: see `undo_on_error`."""
         if isinstance(chunk.Y, np.ndarray):
-            return self._run_steps(chunk, settings)
+            return self._add_chunk(chunk, settings)
         stream, (n_rows, n_targets) = self, chunk.Y.shape
         for start in range(0, n_rows, step := MAX_DENSE_VALUES // n_targets + 1):
             parts = (None if values is None else values[start : start + step] for values in chunk)
-            stream = stream._run_steps(Chunk(*parts), settings)
+            stream = stream._add_chunk(Chunk(*parts), settings)
         return stream
 
-    def _run_steps(self, chunk: Chunk, settings: StreamSettings) -> "AdaptiveStream":
+    def _add_chunk(self, chunk: Chunk, settings: StreamSettings) -> "AdaptiveStream":
+        if (offset := self.target_offset) is None:
+            return self._run_steps(chunk, settings)
+        if not self._is_offset_allowed(offset, settings):
+            return self._remove_offset(offset)._run_steps(chunk, settings)
+        X, weights = chunk.X, chunk.weights
+        _check_values(X, chunk.Y, np.ones(len(chunk.Y)))
+        unit_fit = read_columns(X, offset.columns) @ offset.unit_coef
+        rows = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+        if self.search is None and np.all(np.abs(1 - unit_fit[rows]) < SUM_TOLERANCE):
+            return self._run_steps(chunk, settings, np.outer(offset.means, unit_fit))
+        unit_stream = self.unit_stream or self._create_unit_stream()
+        stream = self._run_steps(chunk, settings, np.outer(offset.means, unit_fit))
+        unit_targets = np.broadcast_to(1 - unit_fit[:, None], chunk.Y.shape)
+        stream.unit_stream = unit_stream._run_steps(chunk._replace(Y=unit_targets), settings)
+        search = self.search or ConstantSearch()
+        stream.search = search.add_rows(X if isinstance(rows, slice) else X[rows], offset.columns)
+        if not stream.search.is_solve_due(search.n_rows):
+            return stream
+        return stream._update_offset(offset, settings)
+
+    def _create_unit_stream(self) -> "AdaptiveStream":
+        table = self.table.copy()
+        table[:, :, MOMENT] = 0
+        return replace(self, table=table, target_offset=None)
+
+    def _update_offset(self, offset: TargetOffset, settings: StreamSettings) -> "AdaptiveStream":
+        """End the search if it has a solution or has reached MAX_SEARCH_ROWS."""
+        search, unit_stream = self.search, self.unit_stream
+        assert search is not None
+        assert unit_stream is not None
+        if solution := search.solve_constant(offset.columns, offset.unit_coef):
+            weight = self.scalars[0, WEIGHT] + TINY
+            means = self.target_sums[1] / weight
+            new_offset = TargetOffset(*solution, offset.means if len(offset.columns) else means)
+            unit_sum = self.table[0, new_offset.columns, SUM] @ new_offset.unit_coef
+            is_constant = abs(unit_sum - weight) <= MAX_UNIT_MEAN_ERROR * weight
+            if is_constant and self._is_offset_allowed(new_offset, settings):
+                unit_moments = unit_stream.table[:, search.columns, MOMENT]
+                self._log_entries(search.columns)
+                self.table[:, search.columns, MOMENT] -= new_offset.means[:, None] * unit_moments
+                return replace(self, target_offset=new_offset, search=None, unit_stream=None)
+        return self if search.n_rows < MAX_SEARCH_ROWS else self._remove_offset(offset)
+
+    def _is_offset_allowed(self, offset: TargetOffset, settings: StreamSettings) -> bool:
+        config, weight = settings.config, self.scalars[0, WEIGHT] / self.inflation
+        if config.positive or len(offset.columns) > MAX_INDICATORS:
+            return False
+        factors = 1.0 if config.penalty_factor is None else config.penalty_factor[offset.columns]
+        alpha = settings.alphas.max() * config.get_alpha_scale(weight)
+        penalty = alpha * np.sum(factors * offset.unit_coef**2)
+        return bool(penalty <= MAX_OFFSET_SHRINKAGE * weight)
+
+    def _remove_offset(self, offset: TargetOffset) -> "AdaptiveStream":
+        """Move the offset's coefficients into the table, which leaves the model as it is."""
+        coef, columns = np.outer(offset.means, offset.unit_coef), offset.columns
+        self._log_entries(columns)
+        self.table[:, columns, MOMENT] += coef * self._get_denominators(columns)
+        return replace(self, target_offset=None, search=None, unit_stream=None)
+
+    def _run_steps(
+        self, chunk: Chunk, settings: StreamSettings, offset_fit: Array | None = None
+    ) -> "AdaptiveStream":
         from .._data.row_access import as_readonly, as_readonly_or_empty, as_row_source
         from .adaptive_kernels import run_diagonal_rls_epoch  # both import numba
 
@@ -149,6 +242,8 @@ class AdaptiveStream(Stream):
         if len(order) >= MIN_DRIFT_TEST_ROWS and self.fit_intercept and self.n_samples:
             stream._reset_intercept(Y @ weights / chunk_weight, len(order))
         stream.target_sums[1:] += Y @ weights, (Y * Y) @ weights
+        if offset_fit is not None:
+            Y -= offset_fit
         stream.n_samples += len(order)
         stream._update_origin(X, weights, order)
         X, origin = stream._apply_origin(X)
@@ -187,7 +282,13 @@ class AdaptiveStream(Stream):
 
     def get_coef(self, columns: Array | slice) -> Array:
         """Return the coefficients (k, n_columns) of some columns."""
-        return self.table[:, columns, MOMENT] / self._get_denominators(columns)
+        coef = self.table[:, columns, MOMENT] / self._get_denominators(columns)
+        if (offset := self.target_offset) is not None:
+            if isinstance(columns, slice):
+                columns = np.arange(self.table.shape[1])[columns]
+            positions, is_present = search_columns(offset.columns, columns)
+            coef[:, is_present] += np.outer(offset.means, offset.unit_coef[positions])
+        return coef
 
     def compute_intercept(self) -> Array:
         """Return the optimal intercepts (k,), far better on sorted rows than the running ones."""
@@ -217,6 +318,11 @@ class AdaptiveStream(Stream):
 
     def to_dict(self) -> dict[str, Any]:
         saved = {name: value for name, value in vars(self).items() if name != "undo_logs"}
+        for name in "target_offset", "search":
+            if (value := saved.pop(name)) is not None:
+                saved[name] = value._asdict()
+        if (unit_stream := saved.pop("unit_stream")) is not None:
+            saved["unit_stream"] = unit_stream.to_dict()
         # For each column: 0 if it is sparse, 1 if it is dense, 2 if it also has an origin.
         column_kinds = np.zeros(self.table.shape[1], np.int8)
         column_kinds[saved.pop("dense_columns")] = 1 + (self.origin != 0)
@@ -234,11 +340,26 @@ class AdaptiveStream(Stream):
         stream = cls(**values)
         stream.table = np.pad(stream.table, [(0, 0), (0, 0), (0, 1)])
         stream.scalars = np.array(stream.scalars)  # it may be a read-only map of the file
+        if "target_offset" in saved:
+            stream.target_offset = TargetOffset(**saved["target_offset"])
+        if "search" in saved:
+            stream.search = ConstantSearch(**saved["search"])
+            stream.unit_stream = cls.from_dict(saved["unit_stream"])
+            stream.unit_stream.undo_logs = stream.undo_logs
         return stream
 
     def _get_denominators(self, columns: Array | slice) -> Array:
         factors = 1.0 if self.penalty_factor is None else self.penalty_factor[columns]
         return self.table[:, columns, CURVATURE] + (TINY + self.alphas[:, None] * factors)
+
+    def _log_entries(self, columns: Array) -> Array:
+        """Copy the columns' entries to the undo log, and return the copy."""
+        entries = self.table[:, columns]
+        entries[:, :, STAMP] = columns
+        self.undo_logs += [
+            (*pair, np.array([len(columns)])) for pair in zip(self.table, entries, strict=True)
+        ]
+        return entries
 
     def _reset_intercept(self, chunk_mean: Array, n_rows: int) -> None:
         """Set the running intercept to the optimal one, unless the target's mean has drifted.
@@ -275,11 +396,11 @@ class AdaptiveStream(Stream):
         if sp.issparse(X):
             counts = np.zeros(len(columns), np.intp)
             stored, stored_counts = np.unique(X.indices[: X.nnz], return_counts=True)
-            positions, is_present = _search_columns(columns, stored)
+            positions, is_present = search_columns(columns, stored)
             counts[positions] = stored_counts[is_present]
             is_full = counts == X.shape[0]
             is_frequent = (counts >= MIN_CENTERED_DENSITY * len(rows)) | (self.origin != 0)
-        values = _read_columns(X, columns[is_frequent])
+        values = read_columns(X, columns[is_frequent])
         reference = self.origin[is_frequent] if previous_weight else values[0].astype(np.float64)
         shifted, entries = values - reference, self.table[0, columns[is_frequent]]
         offset = (entries[:, SUM] + weights @ shifted) / total_weight
@@ -316,11 +437,7 @@ class AdaptiveStream(Stream):
             self.get_coef(columns),
             self._get_denominators(columns),
         )
-        entries = self.table[:, columns]
-        entries[:, :, STAMP] = columns
-        self.undo_logs += [
-            (*pair, np.array([len(columns)])) for pair in zip(self.table, entries, strict=True)
-        ]
+        entries = self._log_entries(columns)
         curvature, sums = entries[:, :, CURVATURE], entries[:, :, SUM]
         self.table[:, columns, CURVATURE] = np.maximum(
             curvature - shift * (2 * sums - weight * shift), 0
@@ -337,24 +454,6 @@ class AdaptiveStream(Stream):
         self.scalars[:, SUM_PRODUCT] += np.vecdot(new_coef, sums - weight * shift) - np.vecdot(
             coef, sums
         )
-
-
-def _search_columns(columns: Array, indices: Array) -> tuple[Array, Array]:
-    """Return the positions of `indices` in the sorted `columns`, and a mask of those present."""
-    positions = np.searchsorted(columns, indices)
-    is_present = np.append(columns, -1)[positions] == indices
-    return positions[is_present], is_present
-
-
-def _read_columns(X: Matrix, columns: Array) -> Array:
-    """Return sorted columns as an array. SciPy's column indexing would cost the width of X."""
-    if not sp.issparse(X):
-        return X[:, columns]
-    positions, is_present = _search_columns(columns, X.indices[: X.nnz])
-    entries = np.flatnonzero(is_present)
-    values = np.zeros((X.shape[0], len(columns)))
-    values[np.searchsorted(X.indptr, entries, "right") - 1, positions] = X.data[entries]
-    return values
 
 
 def _check_values(X: Matrix, Y: Array, weights: Array) -> None:
