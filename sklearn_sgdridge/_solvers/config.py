@@ -58,6 +58,8 @@ class SolverConfig(NamedTuple):
     keep_curvature: bool = False
     # In a stream of SGD epochs: the number of rows so far, and their total weight.
     stream_size: tuple[float, float] | None = None
+    # The control that selected `solver` under solver="auto"; empty if the user named the solver.
+    solver_origin: str = ""
 
     @property
     def requested_solver(self) -> str:
