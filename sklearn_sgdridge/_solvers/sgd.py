@@ -1,12 +1,16 @@
 """The epoch loop of "sgd": what it records, when it stops, and which epoch's model it returns."""
 
+import zlib
+
 import numpy as np
 
 from .._linalg.vectors import divide_safely
 from .._types import Array
-from .config import SolverConfig
-from .result import EpochRecord, SolverResult, TerminationStatus
+from .config import RandomSource, SolverConfig
+from .result import MAX_GAP, MAX_NUMERIC_RATE_GAP, EpochRecord, SolverResult, TerminationStatus
+from .sgd_damped import DampedSGD
 from .sgd_explicit import ExplicitSGD
+from .sgd_gap import compute_relative_gap
 from .sgd_preconditioned import PreconditionedSGD
 from .task import SolverTask
 
@@ -17,8 +21,8 @@ MIN_IMPROVEMENT = 1e-4
 # Losses are compared with at least this fraction of y's variance, so that a perfect fit stops at
 # the exact solvers' accuracy: a relative error of 1e-6 in the predictions.
 MIN_RELATIVE_LOSS = 1e-6**2 / MIN_IMPROVEMENT
-# The automatic rate aims at the first relative excess over the minimum, and warns above the second.
-TARGET_GAP, MAX_GAP = 1e-3, 1e-2
+# The automatic rate aims at this relative excess over the minimum.
+TARGET_GAP = 1e-3
 # The "adaptive" schedule's divisor, as in SGDRegressor.
 RATE_DIVISOR = 5
 # A loss above this multiple of both its best value and y's sum of squares is diverging.
@@ -27,11 +31,11 @@ DIVERGENCE_RATIO = 2.0
 
 def solve_sgd(task: SolverTask) -> SolverResult:
     config, system, statistics = task.config, task.system, task.system.matrix.statistics
-    optimizer = PreconditionedSGD(task) if config.learning_rate is None else ExplicitSGD(task)
+    optimizer = _create_optimizer(_reseed_warm_start(task))
     y_squares = statistics.sum_squares[system.size + system.targets]
     min_objective = MIN_RELATIVE_LOSS * np.where(y_squares > 0, y_squares, statistics.total_weight)
     rule, objective = StoppingRule(config), min_objective
-    result = best = optimizer.get_result()
+    result = best = initial = optimizer.get_result()
     while not rule.is_met and task.log.allows_epoch(config.max_iter or MAX_EPOCHS):
         errors = optimizer.run_epoch(rule.rate_factor)
         previous, result = result, optimizer.get_result()
@@ -54,20 +58,61 @@ def solve_sgd(task: SolverTask) -> SolverResult:
             limits = DIVERGENCE_RATIO * np.maximum(rule.best_losses, y_squares)
             is_diverging = bool((losses > limits).any())
             rule.update(record.error, losses, optimizer.has_large_gradient(losses), is_diverging)
+    if config.early_stopping:
+        candidates = [best, initial, *_list_given_start(task)]
+        best = min(candidates, key=lambda model: _compute_validation_mse(task, model))
     if not config.tol or task.log.is_stopped:
         return best
     if not rule.is_met:
         # One epoch too few below `tol` is as unfinished as a large change.
         best.status, best.error = TerminationStatus.MAX_ITER, max(record.error, 1.01 * config.tol)
-    is_gap_decisive = not config.early_stopping and (rule.is_met or config.is_tol_auto)
-    if isinstance(optimizer, PreconditionedSGD) and is_gap_decisive:
-        limit = MAX_GAP if rule.is_met else TARGET_GAP
-        gap = optimizer.measure_gap(objective + min_objective, limit)
+    if (limit := _select_gap_limit(config, rule.is_met)) is not None:
+        objective = objective + min_objective
+        excess = optimizer.measure_excess(objective * limit / (1 + limit))
+        gap = compute_relative_gap(objective, excess)
         if gap <= limit:
             best.status, best.error = TerminationStatus.CONVERGED, 0.0
         elif rule.is_met:
             best.status, best.error = TerminationStatus.SUBOPTIMAL, max(gap, 1.01 * config.tol)
     return best
+
+
+def _create_optimizer(task: SolverTask) -> ExplicitSGD | PreconditionedSGD:
+    if task.config.learning_rate is not None:
+        return ExplicitSGD(task)
+    return DampedSGD(task) if task.config.early_stopping else PreconditionedSGD(task)
+
+
+def _reseed_warm_start(task: SolverTask) -> SolverTask:
+    """Mix the start into the seed, or each call with an integer seed would repeat one row order."""
+    config, start = task.config, task.start
+    is_stream = config.stream_size is not None  # it saves a new seed after each call
+    if start is None or is_stream or not start.coef.any():
+        return task
+    # Rounded mantissas have no overflow, and omit the digits that depend on the thread count.
+    mantissas = np.frexp(start.coef)[0].astype(np.float32)
+    seed = zlib.crc32(mantissas.tobytes(), config.random.draw_seed())
+    return task._replace(config=config._replace(random=RandomSource.from_seed(seed)))
+
+
+def _list_given_start(task: SolverTask) -> list[SolverResult]:
+    """Return the caller's start, which the automatic rate may discard or give a new intercept."""
+    if (start := task.start) is None or start.intercept is None:
+        return []
+    if start.intercept.any() and not task.system.matrix.fit_intercept:
+        return []
+    return [SolverResult(start.coef, "sgd", intercept=start.intercept)]
+
+
+def _select_gap_limit(config: SolverConfig, has_stopped: bool) -> float | None:
+    """Return the relative excess over the minimum that decides convergence, if one does."""
+    if config.early_stopping:
+        return None
+    if config.learning_rate is not None:
+        return MAX_NUMERIC_RATE_GAP if has_stopped and config.is_tol_auto else None
+    if has_stopped:
+        return MAX_GAP
+    return TARGET_GAP if config.is_tol_auto else None
 
 
 class StoppingRule:

@@ -10,16 +10,25 @@ import numpy as np
 
 from .._data import LocalMatrix
 from .._data.row_sampler import RowSampler
+from .._preconditioners import DiagonalPreconditioner, HessianDiagonal
 from .._runtime.threads import parallel_map
 from .._types import Array
+from .cg_state import ConjugateGradientState
 from .result import SolverResult
+from .sgd_gap import MAX_GAP_ITERATIONS, measure_decrease
 from .sgd_kernels import StepRule, run_steps
+from .systems import PrimalSystem
 from .task import SolverTask
 
 # As in McCaffrey's article, the start is uniform within this distance of zero.
 INITIAL_RANGE = 0.01
 # The steps have diverged once the training error is this many times its bound at the start.
 MAX_ERROR_GROWTH = 1e6
+# Measuring the gap is exact up to this many columns. By the cost model, their Gram matrix takes at
+# most five passes.
+GAP_BLOCK_SIZE = 128
+# It then takes at most this many passes, plus one for each epoch, which itself costs over two.
+MIN_GAP_ITERATIONS = 10
 
 
 class ExplicitSGD:
@@ -27,6 +36,7 @@ class ExplicitSGD:
         system, config, start = task.system, task.config, task.start
         assert isinstance(system.matrix, LocalMatrix)
         assert config.learning_rate is not None
+        self.task = task
         self.matrix, self.targets, self.config = system.matrix, system.targets, config
         self.sampler, statistics = RowSampler(self.matrix, center=False), self.matrix.statistics
         n_rows, total_weight = config.stream_size or statistics[:2]
@@ -72,6 +82,23 @@ class ExplicitSGD:
     def has_large_gradient(self, objective: Array) -> bool:
         """Return False, since the full gradient is not known."""
         return False
+
+    def measure_excess(self, limit: Array) -> Array:
+        """Return a lower bound on each objective's excess (k,), to compare with `limit` (k,)."""
+        system, statistics, result = self.task.system, self.matrix.statistics, self.get_result()
+        assert isinstance(system, PrimalSystem)
+        hessian = HessianDiagonal(system.diagonal, system.penalty[0])
+        preconditioner = DiagonalPreconditioner(
+            hessian, GAP_BLOCK_SIZE, system.compute_block_gram, False
+        )
+        # The system omits the intercept and constant columns, so their excess is added here.
+        W = system.from_result(result)
+        bias = result.intercept - statistics.compute_intercept(result.coef, self.targets)
+        excess = statistics.total_weight * bias**2
+        excess += np.vecdot(system.penalty, (result.coef - W) ** 2)
+        state = ConjugateGradientState(system, preconditioner, W, system.compute_residual(W))
+        max_iter = min(MIN_GAP_ITERATIONS + len(self.task.log.records), MAX_GAP_ITERATIONS)
+        return excess + measure_decrease(state, limit - excess, max_iter)[0]
 
     def get_result(self) -> SolverResult:
         n_averaged, (iterate, total) = self.step_counts[:, 2:], self.iterates.swapaxes(0, 1)

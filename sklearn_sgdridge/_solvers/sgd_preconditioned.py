@@ -4,6 +4,10 @@ An epoch takes one step on each minibatch, along that minibatch's gradient alone
 epoch revisits the minibatches in reverse, which cancels much of the noise (Rajput, Lee and
 Papailiopoulos, ICLR 2022). One pass then finds the best combination of the epoch's displacement
 and the last two, so that the objective cannot rise, whatever the step size.
+
+Near the minimum, the noise of those gradients exceeds the full gradient, and only a step size that
+has decayed makes progress. A warm start begins at the full step size, so its steps use the full
+gradient at the epoch's start as a control variate (SVRG: Johnson and Zhang, NeurIPS 2013).
 """
 
 import numpy as np
@@ -17,7 +21,9 @@ from .._types import Array
 from .cg import ConjugateGradientSolver
 from .cg_state import ConjugateGradientState
 from .result import SolverResult
-from .sgd_preconditioning import build_sgd_preconditioner
+from .sgd_gap import measure_decrease
+from .sgd_preconditioning import build_sgd_preconditioner, select_sgd_step
+from .systems import RidgeSystem
 from .task import SolverTask
 
 # On the `sgd` benchmark's problems, 4 to 32 minibatches took the same number of epochs to within
@@ -34,9 +40,6 @@ N_POWER_ITERATIONS = 3
 GRADIENT_TOLERANCE, SPECTRAL_GRADIENT_TOLERANCE = 1e-4, 5e-6
 # A sketch with four buckets for each feature understates the gap by up to (1 + 1/2)**2.
 GAP_MARGIN = 2.25
-# The most conjugate-gradient iterations that are spent on measuring the gap. They end sooner once
-# the squared residual has fallen by this factor.
-MAX_GAP_ITERATIONS, GAP_RESIDUAL_REDUCTION = 100, 1e-8
 
 
 class PreconditionedSGD(ConjugateGradientSolver):
@@ -44,6 +47,7 @@ class PreconditionedSGD(ConjugateGradientSolver):
     memory = 2
 
     def __init__(self, task: SolverTask) -> None:
+        task = task._replace(step=select_sgd_step(task))
         super().__init__(task, build_sgd_preconditioner(task))
         matrix, batch_size = self.system.matrix, task.config.batch_size
         assert isinstance(matrix, LocalMatrix)
@@ -53,6 +57,7 @@ class PreconditionedSGD(ConjugateGradientSolver):
         else:
             self.sampler = MinibatchSampler(matrix, batch_size)
         self.batch_size, self.n_epochs, self.initial_step_size = self.sampler.batch_size, 0, 0.0
+        self.reduces_variance = bool(self.state.W.any())
 
     def run_epoch(self, rate_factor: float) -> Array:
         """Run one epoch, and return each target's weighted sum of squared errors after it (k,)."""
@@ -62,25 +67,11 @@ class PreconditionedSGD(ConjugateGradientSolver):
         elif config.shuffle:
             self.sampler.shuffle(config.random.rng)
         if not self.n_epochs:
-            self.initial_step_size = self._estimate_step_size()
+            self.initial_step_size = self._estimate_step_size(state)
         decay = max(STEP_DECAY**self.n_epochs, MIN_STEP_FRACTION)
-        step_size = rate_factor * decay * self.initial_step_size
-        n_rows = self.n_epochs * self.sampler.n_samples
-        displacement, average, n_averaged = np.zeros(state.W.shape), np.zeros(state.W.shape), 0
-        for index in indices:
-            raise_if_cancelled()
-            batch = self.sampler.get_batch(index)
-            gradient = self._compute_gradient(batch, state.W + displacement, self.system.targets)
-            displacement -= step_size * self.preconditioner.solve(gradient)
-            n_rows += batch.n_samples
-            if 0 < config.average <= n_rows:
-                n_averaged += 1
-                average += (displacement - average) / n_averaged
+        self._take_steps(state, indices, rate_factor * decay * self.initial_step_size)
         self.n_epochs += 1
-        state.take_step(average if n_averaged else displacement, np.ones(len(state.W), bool))
-        system, W = self.system, self.state.W
-        total = system.matrix.statistics.sum_squares[system.size + system.targets]
-        return np.maximum(total - np.vecdot(W, system.rhs + self.state.R + system.penalty * W), 0)
+        return self._compute_squared_errors()
 
     def get_result(self) -> SolverResult:
         coef, statistics = self.state.W.copy(), self.system.matrix.statistics
@@ -98,50 +89,66 @@ class PreconditionedSGD(ConjugateGradientSolver):
         fraction = SPECTRAL_GRADIENT_TOLERANCE if is_spectral else GRADIENT_TOLERANCE
         return state.preconditioned_norm**2 > fraction * np.minimum(objective, explained)
 
-    def measure_gap(self, objective: Array, max_gap: float) -> float:
-        """Return the largest relative excess of `objective` (k,) over its minimum."""
-        gaps = self._measure_gaps(objective * max_gap / (1 + max_gap))
-        return float(divide_safely(gaps, np.maximum(objective - gaps, gaps)).max())
-
-    def _measure_gaps(self, limit: Array) -> Array:
-        """Estimate each objective's excess (k,), well enough to compare it with `limit` (k,).
-
-        Unless the gradient bounds it, conjugate gradients on a copy measure how far it can fall.
-        """
+    def measure_excess(self, limit: Array) -> Array:
+        """Estimate each objective's excess (k,), well enough to compare it with `limit` (k,)."""
         system, preconditioner = self.system, self.preconditioner
         if preconditioner.is_spectral_approximation:
             return GAP_MARGIN * self.state.preconditioned_norm**2
         state = ConjugateGradientState(system, preconditioner, self.state.W.copy(), self.state.R)
-        min_squares = GAP_RESIDUAL_REDUCTION * state.preconditioned_norm**2
-        for _ in range(MAX_GAP_ITERATIONS):
-            squares, decrease = state.preconditioned_norm**2, state.objective_decrease
-            duality_gap = np.vecdot(state.R, state.R / system.penalty)
-            bound = decrease + np.fmin(preconditioner.condition_bound * squares, duality_gap)
-            is_active = (decrease <= limit) & ~(bound <= limit) & (squares > min_squares)
-            if not is_active.any():
-                return decrease
-            state.take_step(state.Z, is_active)
-        return np.where(is_active, GAP_MARGIN, 1) * state.objective_decrease
+        decrease, is_undecided = measure_decrease(state, limit)
+        return np.where(is_undecided, GAP_MARGIN, 1) * decrease
 
-    def _compute_gradient(self, batch: Minibatch, W: Array, targets: Array) -> Array:
+    def _take_steps(self, state: ConjugateGradientState, indices: range, step_size: float) -> None:
+        """Step on those minibatches, and move `state` by a line search on the displacement."""
+        system, n_samples = state.system, self.sampler.n_samples
+        n_rows = len(self.task.log.records) * n_samples
+        displacement, average, n_averaged = np.zeros(state.W.shape), np.zeros(state.W.shape), 0
+        for index in indices:
+            raise_if_cancelled()
+            batch = self.sampler.get_batch(index)
+            if self.reduces_variance:
+                gradient = self._compute_gradient(system, batch, displacement, NO_TARGETS)
+                gradient -= batch.n_samples / n_samples * state.R
+            else:
+                W = state.W + displacement
+                gradient = self._compute_gradient(system, batch, W, system.targets)
+            displacement -= step_size * state.preconditioner.solve(gradient)
+            n_rows += batch.n_samples
+            if 0 < self.task.config.average <= n_rows:
+                n_averaged += 1
+                average += (displacement - average) / n_averaged
+        state.take_step(average if n_averaged else displacement, np.ones(len(state.W), bool))
+
+    def _compute_squared_errors(self) -> Array:
+        system, W = self.system, self.state.W
+        total = system.matrix.statistics.sum_squares[system.size + system.targets]
+        return np.maximum(total - np.vecdot(W, system.rhs + self.state.R + system.penalty * W), 0)
+
+    def _compute_gradient(
+        self, system: RidgeSystem, batch: Minibatch, W: Array, targets: Array
+    ) -> Array:
         """Return the minibatch's terms of half the gradient, with its share of the penalty."""
         share = batch.n_samples / self.sampler.n_samples
         product = self.sampler.compute_normal_product(batch, W, targets)
-        return product + share * self.system.penalty * W
+        return product + share * system.penalty * W
 
-    def _estimate_step_size(self) -> float:
+    def _estimate_step_size(self, state: ConjugateGradientState) -> float:
         """Return the reciprocal of a minibatch's largest curvature, by power iteration.
 
         Minibatches smaller than the default count as parts of a default one. Longer steps on them
         would add noise and depend on single rows.
         """
-        system, rng = self.system, self.task.config.random.rng
+        system, preconditioner, rng = (
+            state.system,
+            state.preconditioner,
+            self.task.config.random.rng,
+        )
         batch = self.sampler.get_batch(0, max(len(self.sampler) // self.n_batches, 1))
         product = rng.uniform(-1, 1, (1, system.size)) * np.sqrt(system.diagonal)
         for _ in range(N_POWER_ITERATIONS):
-            vector = self.preconditioner.solve(product)
+            vector = preconditioner.solve(product)
             vector = divide_safely(vector, np.sqrt(abs(np.vdot(vector, product))))
-            product = self._compute_gradient(batch, vector, NO_TARGETS)
-        curvature = np.sqrt(np.vdot(product, self.preconditioner.solve(product)))
+            product = self._compute_gradient(system, batch, vector, NO_TARGETS)
+        curvature = np.sqrt(np.vdot(product, preconditioner.solve(product)))
         # These rows may be constant, but an average minibatch has its share of the curvature.
         return 1 / float(np.fmax(curvature, batch.n_samples / self.sampler.n_samples))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import SGDRegressor
 
 from sklearn_sgdridge import SGDRidge
@@ -152,18 +153,21 @@ def test_constant_rate_stops_in_any_units(y_scale):
 def test_adaptive_schedule_removes_the_noise_of_a_constant_rate(tol):
     X, y = make_regression_data(300, 6)
     minimum = SGDRidge().fit(X, y).history_["objective"][-1]
-    constant = SGDRidge(learning_rate=0.02, random_state=0).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="more than 10% above"):
+        constant = SGDRidge(learning_rate=0.02, random_state=0).fit(X, y)
     adaptive = SGDRidge(
         learning_rate=0.02, learning_rate_schedule="adaptive", tol=tol, random_state=0
     ).fit(X, y)
     constant_history, history = constant.history_["objective"], adaptive.history_["objective"]
     assert_array_equal(history[: constant.n_iter_], constant_history)
-    assert history[-1] < 1.001 * minimum < 1.02 * minimum < constant_history[-1]
+    assert history[-1] < 1.001 * minimum < 1.1 * minimum < constant_history[-1]
 
 
 def test_many_noisy_targets_do_not_delay_the_stop():
     X, Y = make_regression_data(100, 4, 200)
-    assert SGDRidge(learning_rate=0.02, random_state=0).fit(X, Y).n_iter_ < 50
+    with pytest.warns(ConvergenceWarning, match="more than 10% above"):
+        model = SGDRidge(learning_rate=0.02, random_state=0).fit(X, Y)
+    assert model.n_iter_ < 50
 
 
 @pytest.mark.parametrize("learning_rate", [1.5, 2.0, 2.5])
