@@ -10,7 +10,7 @@ from .._streaming import ColumnSums, ExactStream
 from .._streaming.state import statistics_from_dict
 
 # Increase this when the saved attributes change, and migrate the previous format below.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # The diagonal of an exact Gram matrix equals the sums of squares to rounding. That of a sketched
 # or float32 one differs by 1e-8 or more.
 EXACT_DIAGONAL_TOLERANCE = 1e-11
@@ -25,6 +25,7 @@ def migrate_state(estimator_class: type, saved: dict[str, Any]) -> dict[str, Any
             f"This model was saved in format {version}, by a newer sklearn_sgdridge; this one "
             f"reads formats up to {FORMAT_VERSION}. Upgrade sklearn_sgdridge to load it."
         )
+    # Format 3 adds only entries that a wide stream may lack.
     return _migrate_format_1(estimator_class, state) if version == 1 else state
 
 

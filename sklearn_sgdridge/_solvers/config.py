@@ -36,7 +36,6 @@ class SolverConfig(NamedTuple):
 
     random: RandomSource
     solver: str = "auto"
-    solver_origin: str = ""
     scale_alpha: bool = True
     penalty_factor: Array | None = None  # (n_features,)
     positive: bool = False

@@ -16,7 +16,6 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier
 
-# scikit-learn 1.10 routes metadata to callbacks, and renames ScoringMonitor's arguments.
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 30)) / 4
 Y = X @ rng.normal(size=(30, 2)) + rng.normal(size=(120, 2)) / 10 + 2

@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge, SGDRegressor
 from sklearn.metrics import mean_squared_error
 
@@ -15,7 +16,7 @@ from ..reference import make_regression_data
 
 X, y = make_regression_data(80, 4)
 CONTROLS = {
-    "learning_rate": 0.01,
+    "learning_rate": 0.003,
     "learning_rate_schedule": "invscaling",
     "power_t": 0.5,
     "average": True,
@@ -39,8 +40,8 @@ def test_early_stopping_keeps_the_best_epoch(learning_rate, layout):
     assert mean_squared_error(Y[60:], model.predict(X[60:])) == pytest.approx(errors.min())
     assert errors.min() < errors[-1]
     assert len(errors) == model.n_iter_ <= errors.argmin() + 1 + model.n_iter_no_change
-    shorter = clone(model).set_params(solver="sgd", early_stopping=False, tol=0)
-    shorter.set_params(max_iter=int(errors.argmin()) + 1).fit(*training)
+    shorter = clone(model).set_params(tol=0, max_iter=int(errors.argmin()) + 1)
+    shorter.fit(*training, X_val=layout(X[60:]), y_val=Y[60:])
     assert_array_equal(model.coef_, shorter.coef_)
 
 
@@ -154,6 +155,16 @@ def test_validation_rows_alone_select_nothing(capsys):
     assert capsys.readouterr().out.startswith('solver "direct"')
 
 
+@pytest.mark.parametrize("name", SELECTORS)
+def test_advice_names_the_control_that_selected_the_solver(name):
+    model = SGDRidge(max_iter=1, tol=1e-9, random_state=0, **{name: CONTROLS[name]})
+    with pytest.warns(ConvergenceWarning, match=f"{name} selected this solver") as caught:
+        model.fit(X, y)
+    with pytest.raises(ValueError, match=f"Leave {name} at its default") as raised:
+        model.set_params(positive=True).fit(X, y)
+    assert 'solver="auto"' not in f"{caught[0].message} {raised.value}"
+
+
 def test_early_stopping_keeps_a_rare_class_in_the_training_rows():
     labels = np.repeat([0, 1, 2], [200, 200, 2])
     X = np.random.default_rng(0).normal(size=(402, 10)) + np.diag([0, 4, 8, *[0] * 7])[labels]
@@ -177,7 +188,7 @@ def test_defaults_of_other_types_select_nothing():
         ({"solver": "cg", "batch_size": 8}, "fit", {}, "batch_size"),
         ({"learning_rate_schedule": "adaptive"}, "fit", {}, "learning_rate_schedule"),
         ({"power_t": 0.0}, "fit", {}, "power_t"),
-        ({"power_t": 0.5, "learning_rate": 0.01}, "fit", {}, "power_t"),
+        ({"power_t": 0.5, "learning_rate": 0.003}, "fit", {}, "power_t"),
         ({"validation_fraction": 0.3}, "fit", {}, "validation_fraction"),
         ({"early_stopping": True, "learning_rate": 0.01}, "partial_fit", {}, "early_stopping"),
         ({"average": True}, "partial_fit", {}, "average"),

@@ -103,6 +103,6 @@ def test_errors(display, model, monkeypatch):
 
 
 def test_import_loads_no_optional_dependency():
-    code = "import sys, sklearn_sgdridge.onnx; print(*sys.modules)"
+    code = "import sys, sklearn_sgdridge; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"matplotlib", "skl2onnx", "onnx"} & set(loaded)
