@@ -34,6 +34,22 @@ def compute_kernel(matrix: LocalMatrix, column_weights: Array) -> Array:
 
 def read_columns(matrix: LocalMatrix, columns: Array) -> Array:
     """Return those centered, unweighted columns of X, of shape (n, m)."""
-    values, statistics = matrix.X[:, columns], matrix.statistics
-    values = values.toarray() if matrix.shape.is_sparse else values
+    values, statistics = read_uncentered_columns(matrix, columns), matrix.statistics
     return values - statistics.origin[columns] - statistics.offset[columns]
+
+
+def read_uncentered_columns(matrix: LocalMatrix, columns: Array) -> Array:
+    """Return those columns of X as dense float64, of shape (n, m)."""
+    values = matrix.X[:, columns]
+    return np.asarray(values.toarray() if matrix.shape.is_sparse else values, np.float64)
+
+
+def replace_features(matrix: LocalMatrix, features: Array) -> LocalMatrix:
+    """Return a matrix of `features` (n, m), which are centered already, with the same targets."""
+    statistics, d = matrix.statistics, matrix.shape.n_features
+    origin, offset = (
+        np.concatenate([np.zeros(features.shape[1]), values[d:]])
+        for values in (statistics.origin, statistics.offset)
+    )
+    replaced = LocalMatrix(features, matrix.Y, matrix.weights, matrix.fit_intercept)
+    return replaced.with_statistics(statistics._replace(origin=origin, offset=offset))

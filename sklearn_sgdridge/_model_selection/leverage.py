@@ -12,12 +12,15 @@ from .._data.row_block import RowBlock
 from .._data.tile_reader import GRAM_TILE_ROWS, TILE_VALUES
 from .._linalg.vectors import divide_safely
 from .._solvers.spectrum import Spectrum
-from .._types import Array
+from .._types import EPS, Array
 from .alpha_grid import N_DEFAULT_ALPHAS
 from .residuals import RowTerms
 
 # Below this, one minus a leverage has lost two digits to cancellation, and is recomputed.
 MIN_COMPLEMENT = 1e-2
+# A pass multiplies the loadings' error by the basis's, which is at most the default `tol`. Three
+# passes take it from there to below float64's precision.
+MAX_REFINEMENT_PASSES = 3
 # The residuals of one tile, for all targets: 8 MiB, unless that is fewer rows than a matrix product
 # needs to run at its full speed.
 MAX_TILE_RESIDUALS, MIN_TILE_ROWS = 2**20, 256
@@ -64,33 +67,48 @@ def split_by_leverage(terms: RowTerms) -> tuple[RowTerms, RowTerms]:
 
 
 def refine_terms(spectrum: Spectrum, projector: RowProjector, terms: RowTerms) -> RowTerms:
-    """Return accurate terms for all the rows of high leverage, at the cost of one pass.
+    """Return accurate terms for all the rows of high leverage, usually at the cost of one pass.
 
-    For row i, p = (I - UU') e_i gives q = p'p and r = p'y as sums over the other rows, which do
-    not cancel. A second projection of p removes the effect of U's loss of orthogonality.
+    For row i, p = e_i - U z gives q = p'p and r = p'y as sums over the other rows, which do not
+    cancel. Iterative refinement of the row's loadings z makes p orthogonal to the computed U. An
+    outlying row needs that even if q is zero: its small loadings are below their rounding errors.
     """
     terms = RowTerms(*map(np.asarray, terms))  # from a device
-    values, loadings = spectrum.eigen.values, terms.loadings
-    rank = len(values) + spectrum.rows.fit_intercept
-    complements, residuals = np.zeros(len(loadings)), np.zeros(terms.residuals.shape)
-    if spectrum.shift or rank < spectrum.rows.statistics.n_samples:
-        U = projector.append_intercept(terms)
-        parts = [
-            _sum_products(np.eye(len(U)) - U @ U.T, U, terms.residuals),
-            spectrum.rows.map_reduce(partial(_sum_block_products, projector, U), add_results),
-        ]
-        if spectrum.shift:  # the penalty's own rows, whose targets are zero
-            extra = np.sqrt(spectrum.shift / values)[:, None] * np.eye(len(values), U.shape[1])
-            extra_residuals = -extra[:, :-1] @ projector.projections.T
-            parts.append(_sum_products(-extra @ U.T, extra, extra_residuals))
-        squares, overlaps, residuals, residual_overlaps = add_results(parts)
-        complements = squares - np.vecdot(overlaps, overlaps)
+    rank = len(spectrum.eigen.values) + spectrum.rows.fit_intercept
+    is_full_rank = not spectrum.shift and rank >= spectrum.rows.statistics.n_samples
+    complements, residuals = np.zeros(len(terms.indices)), np.zeros(terms.residuals.shape)
+    loadings = terms.loadings
+    if not (is_full_rank and spectrum.is_orthonormal):
+        Z = projector.append_intercept(terms)
+        for _ in range(MAX_REFINEMENT_PASSES):
+            sums = _sum_all_products(spectrum, projector, terms, Z)
+            squares, overlaps, residuals, residual_overlaps = sums
+            Z += overlaps
+            overlap_squares = np.vecdot(overlaps, overlaps)
+            if overlap_squares.max() <= EPS:  # which estimates the error left in Z
+                break
+        loadings, complements = Z[:, :-1], squares - overlap_squares
         residuals -= overlaps @ residual_overlaps
-        loadings = loadings + overlaps[:, :-1]
-        is_in_span = complements < spectrum.span_tolerance**2
+        is_in_span = is_full_rank | (complements < spectrum.span_tolerance**2)
         complements[is_in_span] = residuals[is_in_span] = 0
     terms = terms._replace(complements=complements, loadings=loadings, residuals=residuals)
     return _replace_undetermined_rows(spectrum, terms)
+
+
+def _sum_all_products(
+    spectrum: Spectrum, projector: RowProjector, terms: RowTerms, Z: Array
+) -> tuple[Array, ...]:
+    """Return `_sum_products` over all rows, for the current loadings Z (m, r + 1) of `terms`."""
+    U, values = projector.append_intercept(terms), spectrum.eigen.values
+    parts = [
+        _sum_products(np.eye(len(U)) - U @ Z.T, U, terms.residuals),
+        spectrum.rows.map_reduce(partial(_sum_block_products, projector, Z), add_results),
+    ]
+    if spectrum.shift:  # the penalty's own rows, whose targets are zero
+        extra = np.sqrt(spectrum.shift / values)[:, None] * np.eye(len(values), U.shape[1])
+        extra_residuals = -extra[:, :-1] @ projector.projections.T
+        parts.append(_sum_products(-extra @ Z.T, extra, extra_residuals))
+    return tuple(add_results(parts))
 
 
 def _sum_products(P: Array, U: Array, residuals: Array) -> tuple[Array, ...]:

@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from .._data import EXACT_GRAM
+from .._data import EXACT_GRAM, LocalMatrix
+from .._data.column_products import read_uncentered_columns
 from .._linalg.eigen import Eigenbasis, decompose_rows, decompose_symmetric
 from .._linalg.vectors import get_random_vectors
 from .._runtime.threads import run_interruptible
@@ -14,6 +15,7 @@ from .._types import Array
 from .cost_model import is_qr_feasible
 from .gram_factor import factorize_dependent_gram, has_underflow, is_null_space
 from .kernel_spectrum import decompose_kernel
+from .outlier_spectrum import decompose_outlying_rows
 from .spectrum import Spectrum
 from .systems import PrimalSystem
 
@@ -21,6 +23,9 @@ from .systems import PrimalSystem
 MIN_TARGET_ERROR, MAX_TARGET_ERROR = 1e-11, 1e-6
 # The error of a factor from a Gram matrix whose pivots exceed `MIN_RELATIVE_PIVOT`.
 GRAM_FACTOR_ERROR = 1e-9
+# Outlying rows are rotated in a dense copy of X, if that is about as small as X's factor or takes
+# at most 2 MiB. In taller data, the number of other rows keeps the factor accurate.
+MAX_COPIED_ASPECT, MAX_COPIED_VALUES = 2, 2**18
 
 
 def compute_spectrum(system: PrimalSystem, tol: float) -> Spectrum:
@@ -48,6 +53,11 @@ def _iter_candidates(system: PrimalSystem, max_error: float) -> Iterator[Spectru
         yield _decompose_gram(system, max_error)
         if max_error >= GRAM_FACTOR_ERROR and (rows := factorize_dependent_gram(system)):
             yield _decompose_factor(system, rows, max_error)
+    is_small = n <= MAX_COPIED_ASPECT * d or n * d <= MAX_COPIED_VALUES
+    if isinstance(matrix, LocalMatrix) and is_small:
+        yield decompose_outlying_rows(
+            system, read_uncentered_columns(matrix, np.arange(d)), system.penalty_factor, max_error
+        )
     yield _decompose_factor(system, system.get_factor(), max_error)
 
 

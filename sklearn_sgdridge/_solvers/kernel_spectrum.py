@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from .._data import DesignMatrix, LocalMatrix
-from .._data.column_products import compute_kernel, read_columns
+from .._data import LocalMatrix
+from .._data.column_products import (
+    compute_kernel,
+    read_columns,
+    read_uncentered_columns,
+    replace_features,
+)
 from .._linalg.eigen import Eigenbasis, decompose_rows, decompose_symmetric
 from .._linalg.rank import RANK_TOLERANCE
 from .._linalg.vectors import compute_norms, get_random_vectors
 from .._types import TINY, Array
+from .outlier_spectrum import decompose_outlying_rows
 from .selection import find_dominant_columns
 from .spectrum import Spectrum
 from .systems import PrimalSystem
@@ -37,16 +43,26 @@ def decompose_kernel(system: PrimalSystem, max_error: float) -> Spectrum:
     min_value, values = values.min(initial=np.inf), np.maximum(values, error + TINY)
     Y, singular_values = matrix.center_targets(system.targets) * roots, np.sqrt(values)
     features, dual_basis = Q * singular_values, Q / singular_values * roots[:, None]
+    divisors = np.where(roots > 0, roots, 1.0)[:, None]
     if len(explicit):
-        features = np.hstack([features, read_columns(matrix, explicit) * roots[:, None]])
         factors = np.concatenate([np.ones(len(values)), factors[explicit]])
-        norms = np.concatenate([singular_values, statistics.column_norms[explicit]])
-        eigen = decompose_rows((features, Y.T), factors, norms, max_error)
-        dual_basis = dual_basis @ eigen.basis[: len(values)]
+        uncentered = np.hstack([features / divisors, read_uncentered_columns(matrix, explicit)])
+        reduced = decompose_outlying_rows(system, uncentered, factors, max_error)
+        if reduced is None:
+            features = np.hstack([features, read_columns(matrix, explicit) * roots[:, None]])
+            norms = np.concatenate([singular_values, statistics.column_norms[explicit]])
+            eigen = decompose_rows((features, Y.T), factors, norms, max_error)
+            rows, basis = replace_features(matrix, features / divisors), eigen.basis
+        else:
+            eigen, rows = reduced.eigen, reduced.rows
+            basis = reduced.to_coef(np.eye(len(eigen.values))).T
+        dual_basis = dual_basis @ basis[: len(values)]
     else:
-        eigen = Eigenbasis(values, np.diag(1 / singular_values), Y @ Q, 0.0, 0.0)
+        basis = np.diag(1 / singular_values)
+        eigen = Eigenbasis(values, basis, Y @ Q, 0.0, 0.0)
+        rows = replace_features(matrix, features / divisors)
         dual_basis /= singular_values
-    explicit_basis = eigen.basis[len(values) :]
+    explicit_basis = basis[len(values) :]
 
     def to_coef(coordinates: Array) -> Array:
         coef = matrix.rmatmat(coordinates @ dual_basis.T)
@@ -58,8 +74,14 @@ def decompose_kernel(system: PrimalSystem, max_error: float) -> Spectrum:
         error=max(eigen.error, error / max(min_value, error / max_error + TINY)),
         min_alpha=max(eigen.min_alpha, error / max_error - min_value),
     )
-    rows = _replace_features(matrix, features / np.where(roots > 0, roots, 1.0)[:, None])
-    return Spectrum(eigen, rows, system.size, to_coef, span_tolerance=span_tolerance)
+    return Spectrum(
+        eigen,
+        rows,
+        system.size,
+        to_coef,
+        span_tolerance=span_tolerance,
+        is_orthonormal=not len(explicit),
+    )
 
 
 def _decompose_centered_kernel(
@@ -83,14 +105,3 @@ def _decompose_centered_kernel(
     Q = np.zeros((len(roots), len(rows) - first))
     Q[rows] = vectors[:, first:]
     return values[first:], Q, error
-
-
-def _replace_features(matrix: LocalMatrix, features: Array) -> DesignMatrix:
-    """Return a matrix of `features` (n, m), which are centered already, with the same targets."""
-    statistics, d = matrix.statistics, matrix.shape.n_features
-    origin, offset = (
-        np.concatenate([np.zeros(features.shape[1]), values[d:]])
-        for values in (statistics.origin, statistics.offset)
-    )
-    replaced = LocalMatrix(features, matrix.Y, matrix.weights, matrix.fit_intercept)
-    return replaced.with_statistics(statistics._replace(origin=origin, offset=offset))

@@ -30,6 +30,8 @@ class Spectrum:
     shift: float = 0.0
     # A row whose distance from the basis's span is below this has a leverage of exactly 1.
     span_tolerance: float = RANK_TOLERANCE
+    # Whether `rows` times the basis is orthonormal to within rounding, as no sum in it cancels.
+    is_orthonormal: bool = False
 
     def solve(self, alphas: Array, targets: Array) -> Array:
         """Return the coefficients (m, d) for each pair of an alpha (m,) and a target (m,)."""

@@ -1,6 +1,7 @@
 """Exact leave-one-out against a refit without each row, and against RidgeCV."""
 
 import pickle
+from decimal import Decimal, localcontext
 
 import numpy as np
 import pandas as pd
@@ -127,6 +128,55 @@ def test_raw_columns_in_wide_data(case):
             else rng.random((10, 1)) ** np.arange(1, 15)
         )
     assert_matches_high_precision(X, y, weights, [0, 9])
+
+
+def compute_exact_residuals(X, y, weights, alpha, fit_intercept):
+    """Return the leave-one-out residuals, from the inverse kernel in 100-digit arithmetic."""
+    to_decimal, row_count = np.vectorize(Decimal), len(y)
+    with localcontext(prec=100):
+        X, y = to_decimal(X), to_decimal(y)
+        kernel = X @ X.T + np.diag(Decimal(alpha) / to_decimal(weights))
+        if fit_intercept:
+            kernel += Decimal("1e50")  # a constant column with a negligible penalty
+        system = np.hstack([kernel, to_decimal(np.eye(row_count))])
+        for index in range(row_count):
+            pivot_row = system[index] / system[index, index]
+            system -= np.outer(system[:, index], pivot_row)
+            system[index] = pivot_row
+        inverse = system[:, row_count:]
+        return (inverse @ y / np.diag(inverse)).astype(np.float64)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("scale", [1e3, 1e6, 1e9])
+@pytest.mark.parametrize("case", ["one row", "three rows", "weights"])
+@pytest.mark.parametrize(
+    ("shape", "density"), [((20, 40), 1), ((20, 400), 0.04), ((21, 19), 1), ((30, 6), 1)], ids=str
+)
+def test_outlying_rows_match_high_precision(shape, density, case, scale, fit_intercept):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=shape) * (rng.random(shape) < density)
+    y, weights = X[:, :5].sum(axis=1) + rng.normal(size=len(X)), np.ones(len(X))
+    if case == "weights":
+        weights[[2, 5]] = scale
+    else:
+        X[[4] if case == "one row" else [0, 7, 9]] *= scale
+    expected = np.column_stack(
+        [compute_exact_residuals(X, y, weights, alpha, fit_intercept) for alpha in ALPHAS]
+    )
+    # An outlying row's loadings are of size 1 / scale, with an absolute error of a few eps.
+    tolerance = 1e-7 + 1e-14 * scale
+    for layout in (np.asarray, sp.csr_array):
+        model = SGDRidgeCV(ALPHAS, fit_intercept=fit_intercept, store_cv_results=True)
+        residuals = y[:, None] - model.fit(layout(X), y, weights).cv_results_
+        assert_allclose(residuals, expected, rtol=tolerance, atol=tolerance * y.std())
+
+
+@pytest.mark.parametrize("factors", [None, np.arange(14) % 11 / 4], ids=["uniform", "unpenalized"])
+def test_outlying_row_with_weights_and_penalty_factors(factors):
+    X, y, weights = make_problem(10, 14, density=0.6)
+    X[np.argmax(weights)] *= 1e7
+    assert_matches_high_precision(X, y, weights, range(len(y)), penalty_factor=factors)
 
 
 @pytest.mark.parametrize("shape", [(40, 30), (20, 30)])
