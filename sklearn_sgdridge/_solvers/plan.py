@@ -8,10 +8,11 @@ from .cg import ConjugateGradientSolver
 from .config import SolverConfig
 from .cost_model import CostModel
 from .direct import solve_direct
+from .elimination import create_dual_system, find_eliminated_columns, is_remainder_well_conditioned
 from .result import EpochLog, SolverResult, TerminationStatus
 from .selection import SolverPlan
 from .svrg import SVRGSolver
-from .systems import DualSystem, PrimalSystem, RidgeSystem
+from .systems import PrimalSystem, RidgeSystem
 from .task import Fallback, SolverTask
 
 # Minimum relative error at which a stalled solve tries the next step.
@@ -54,7 +55,7 @@ def run_plan(
             continue
         system: RidgeSystem = primal
         if step.is_dual:
-            system = DualSystem(primal.products, primal.targets, primal.alphas, step.gram_spec)
+            system = create_dual_system(primal, step.gram_spec)
         elif index > first and plan[index - 1].is_dual:
             start = None  # a failed dual solution may be far outside the row space
         task = SolverTask(
@@ -80,5 +81,7 @@ def _find_fallback(steps: SolverPlan, primal: PrimalSystem, config: SolverConfig
     shape = primal.matrix.shape._replace(n_targets=len(primal.targets))
     n_epochs = fallback.cost / CostModel(shape, steps[0].is_dual, config.n_threads).epoch
     is_handover = fallback.solver == "direct" and config.requested_solver != "auto"
-    min_epochs = MIN_NAMED_EPOCHS if is_handover else MIN_TRIAL_EPOCHS
+    # In place of "sdca", "cg" took 24 to 111 epochs, in a fraction of a factorization's memory.
+    replaces_sdca = is_remainder_well_conditioned(primal, find_eliminated_columns(primal))
+    min_epochs = MIN_NAMED_EPOCHS if is_handover or replaces_sdca else MIN_TRIAL_EPOCHS
     return Fallback(n_epochs, max(min_epochs, TRIAL_FRACTION * n_epochs))

@@ -13,6 +13,13 @@ from .._preconditioners import (
     SketchedGramPreconditioner,
 )
 from .cost_model import CostModel
+from .elimination import (
+    EliminationPreconditioner,
+    decompose_block,
+    find_eliminated_columns,
+    is_remainder_well_conditioned,
+    zero_diagonal,
+)
 from .selection import find_dominant_columns
 from .systems import DualSystem, PrimalSystem, RidgeSystem
 from .task import SolverTask
@@ -44,22 +51,36 @@ def build_preconditioner(task: SolverTask) -> Preconditioner | None:
     if isinstance(system, DualSystem):
         return DiagonalPreconditioner(hessian, 0, np.empty, is_wide=False)
     assert isinstance(system, PrimalSystem)
+    if len(columns := find_eliminated_columns(system)):
+        hessian = hessian._replace(values=zero_diagonal(system, columns))
+        if is_remainder_well_conditioned(system, columns):  # a common scale stays in the row space
+            hessian = hessian._replace(null_space_columns=hessian.values > 0)
+        inner = _build_diagonal_preconditioner(system, hessian, costs)
+        return EliminationPreconditioner(system, decompose_block(system, columns), inner)
+    return _build_diagonal_preconditioner(system, hessian, costs)
+
+
+def _build_diagonal_preconditioner(
+    system: PrimalSystem, hessian: HessianDiagonal, costs: CostModel
+) -> DiagonalPreconditioner:
     # The block gains nothing on columns whose penalty exceeds their sum of squares.
-    block_size = min(costs.get_block_size(), int((system.diagonal > system.penalty[0]).sum()))
-    if block_size and _has_uniform_columns(system):
+    block_size = min(costs.get_block_size(), int((hessian.values > hessian.penalty).sum()))
+    if block_size and _has_uniform_columns(system, hessian):
         block_size = 0
     if is_wide(system):
         is_dominant = find_dominant_columns(system.matrix.statistics, system.alphas[0])
+        is_dominant = is_dominant[system.columns] & (hessian.values > 0)
         block_size = max(block_size, min(int(is_dominant.sum()), costs.get_sketch_size()))
     return DiagonalPreconditioner(hessian, block_size, system.compute_block_gram, is_wide(system))
 
 
-def _has_uniform_columns(system: PrimalSystem) -> bool:
+def _has_uniform_columns(system: PrimalSystem, hessian: HessianDiagonal) -> bool:
     """Return whether no sparse column stands out, so that a block on a few would gain nothing."""
-    ratios = system.diagonal / system.penalty[0]
+    ratios = hessian.values / hessian.penalty
     if not ratios.max() < MAX_UNIFORM_RATIO * ratios.mean():
         return False
     counts = system.matrix.count_entries()  # standardizing hides a frequent column's size
+    counts = np.where(hessian.values > 0, counts[system.columns], 0)
     return bool(counts.max() < MAX_UNIFORM_RATIO * counts.mean())
 
 

@@ -17,6 +17,7 @@ class ProductCache:
         self.matrix, self._factor = matrix, statistics.factor
         self._grams: dict[GramSpec | None, Array] = {}
         self._transposed: ProductCache | None = None
+        self._transposed_key: tuple[int, ...] = ()  # the columns that it excludes
         if statistics.gram is not None:
             self._grams[EXACT_GRAM if statistics.is_exact else spec] = statistics.gram
 
@@ -34,11 +35,22 @@ class ProductCache:
             self._factor = self.matrix.compute_factor()
         return self._factor
 
-    def get_transposed(self, spec: GramSpec | None) -> "ProductCache":
+    def get_transposed(
+        self, spec: GramSpec | None, excluded_columns: Array | None
+    ) -> "ProductCache":
         """Return the cache of the transposed matrix, whose first pass may form `spec`."""
-        if self._transposed is None:
+        key = () if excluded_columns is None else tuple(excluded_columns.tolist())
+        if self._transposed is None or key != self._transposed_key:
             assert isinstance(self.matrix, LocalMatrix)
-            self._transposed = ProductCache(self.matrix.transpose().center(spec), spec)
+            transposed = self.matrix.transpose()
+            if key:
+                weights = np.ones(transposed.shape.n_samples)
+                weights[excluded_columns] = 0
+                transposed = LocalMatrix(
+                    transposed.X, transposed.Y, weights, False, transposed.row_origin
+                )
+            self._transposed = ProductCache(transposed.center(spec), spec)
+            self._transposed_key = key
         return self._transposed
 
     def collect_statistics(self) -> SufficientStatistics:

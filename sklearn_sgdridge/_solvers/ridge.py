@@ -13,6 +13,7 @@ from .._runtime.threads import get_thread_count
 from .._types import Array
 from .condition_estimate import estimate_condition, is_estimate_useful
 from .config import SolverConfig
+from .elimination import find_eliminated_columns
 from .plan import run_plan
 from .product_cache import ProductCache
 from .result import (
@@ -136,7 +137,8 @@ def _solve_group(
     log: EpochLog,
     start: SolverResult | None,
 ) -> SolverResult:
-    plan = filter_plan(plan, system.matrix.statistics, min(system.alphas.tolist()))
+    is_eliminated = len(find_eliminated_columns(system)) > 0
+    plan = filter_plan(plan, system.matrix.statistics, min(system.alphas.tolist()), is_eliminated)
     set_stage(f'solving, first by "{plan[0].solver}"')
     if not config.positive:
         return run_plan(plan, system, config, log, start)

@@ -137,12 +137,17 @@ def _select_steps(
     return plan
 
 
-def filter_plan(plan: SolverPlan, statistics: SufficientStatistics, alpha: float) -> SolverPlan:
-    """Drop the steps that the column norms, known after the first pass, show to be unsuitable."""
+def filter_plan(
+    plan: SolverPlan, statistics: SufficientStatistics, alpha: float, is_eliminated: bool
+) -> SolverPlan:
+    """Drop the steps that the column norms, known after the first pass, show to be unsuitable.
+
+    `is_eliminated` says whether the dual form eliminates the dominant columns.
+    """
     if not any(step.is_dual or step.solver == "sdca" for step in plan):
         return plan
-    has_dominant = find_dominant_columns(statistics, alpha).any()
-    is_sdca_fast = plan[0].solver == "sdca" and _is_sdca_fast(statistics, alpha)
+    has_dominant = not is_eliminated and find_dominant_columns(statistics, alpha).any()
+    is_sdca_fast = plan[0].solver == "sdca" and is_sdca_suitable(statistics, alpha)
     return [
         step
         for step in plan
@@ -159,7 +164,7 @@ def find_dominant_columns(statistics: SufficientStatistics, alpha: float) -> Arr
     return squares > MAX_COLUMN_DOMINANCE * (row_squares + alpha)
 
 
-def _is_sdca_fast(statistics: SufficientStatistics, alpha: float) -> bool:
+def is_sdca_suitable(statistics: SufficientStatistics, alpha: float) -> bool:
     squares = statistics.sum_squares[: statistics.n_features]
     fractions = squares / (total := squares.sum())
     n_columns = 1 / (fractions @ fractions)  # as many equal columns would be as evenly used

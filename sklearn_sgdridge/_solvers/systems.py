@@ -229,12 +229,17 @@ class DualSystem(RidgeSystem):
     matrix: LocalMatrix
 
     def __init__(
-        self, products: ProductCache, targets: Array, alphas: Array, spec: GramSpec | None
+        self,
+        products: ProductCache,
+        targets: Array,
+        alphas: Array,
+        spec: GramSpec | None,
+        excluded_columns: Array | None = None,
     ) -> None:
         """`products` belongs to the data. The first pass over its transpose may form `spec`."""
         matrix = products.matrix
         assert isinstance(matrix, LocalMatrix)
-        self.matrix, self.products = matrix, products.get_transposed(spec)
+        self.matrix, self.products = matrix, products.get_transposed(spec, excluded_columns)
         self.targets, self.alphas = targets, alphas
         weights = np.ones(matrix.shape.n_samples) if matrix.weights is None else matrix.weights
         has_all_rows = matrix.statistics.n_samples == len(weights)
@@ -249,6 +254,7 @@ class DualSystem(RidgeSystem):
         self.diagonal = self.raw_diagonal = row_squares[self.rows] * weights[self.rows]
         self.norm_bound = float(self.diagonal.sum()) ** 0.5
         self.rhs_scale = np.zeros(len(targets))
+        self.cross_norms = compute_norms(matrix.statistics.cross_products[targets])
 
     def get_gram(self, spec: GramSpec) -> Array:
         gram, null = self.products.get_gram(spec)[self.rows][:, self.rows], self.null_vector
@@ -270,10 +276,9 @@ class DualSystem(RidgeSystem):
     def compute_relative_error(self, W: Array, R: Array | float, norms: ErrorNorms) -> Array:
         predictions = self.rhs - R - self.penalty * W
         # Under a huge penalty `predictions` cancels, but the coefficients approach X'y / alpha.
-        cross_norm = compute_norms(self.matrix.statistics.cross_products[self.targets])
         coef_norm = np.maximum(
             np.sqrt(np.abs(np.vecdot(W, predictions))),
-            cross_norm / (self.norm_bound**2 + self.alphas),
+            self.cross_norms / (self.norm_bound**2 + self.alphas),
         )
         prediction_norm = np.maximum(
             compute_norms(predictions), coef_norm * divide_safely(coef_norm, compute_norms(W))

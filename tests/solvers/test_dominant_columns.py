@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn_sgdridge import SGDRidge
 
 from ..memory import measure_peak_bytes
-from ..reference import assert_optimal, center_columns
+from ..reference import assert_optimal, center_columns, compute_relative_error, solve_high_precision
 
 # (mean, standard deviation) of each dense column
 PRICE, TIMESTAMP, AREA, YEAR = (5e6, 2e6), (1.7e9, 1e7), (120, 40), (2000, 15)
@@ -87,6 +87,32 @@ def test_wide_fit_is_accurate_in_at_most_three_times_the_memory(shape, density, 
     assert np.linalg.norm(model.coef_ - expected_coef) < 1e-5 * np.linalg.norm(expected_coef)
     expected = center_columns(X @ expected_coef, None) + y.mean()
     assert np.linalg.norm(model.predict(X) - expected) < 1e-5 * np.linalg.norm(expected - y.mean())
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("alpha", [1e-3, 1.0, 100.0])
+@pytest.mark.parametrize("shape", [(20, 20_000), (250, 10_000), (1200, 1000)], ids=str)
+def test_weighted_fit_takes_at_most_three_times_the_memory(shape, alpha, fit_intercept):
+    X_sparse, X_dense, y = make_problem(shape, 60 / shape[1], DENSE_COLUMNS["several"])
+    X, weights = stack_columns(X_sparse, X_dense), np.arange(len(y)) % 7 / 2
+    model = SGDRidge(alpha, fit_intercept=fit_intercept, random_state=0)
+    baseline_bytes = measure_peak_bytes(lambda: model.fit(X_sparse, y, weights))
+    assert measure_peak_bytes(lambda: model.fit(X, y, weights)) <= 3 * baseline_bytes
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("solver", ["direct", "cg"])
+@pytest.mark.parametrize("delay", [0, 1e5], ids=["duplicate", "collinear"])
+def test_dependent_timestamps_match_high_precision(delay, solver, fit_intercept):
+    X_sparse, X_dense, y = make_problem((24, 70), 0.2, [TIMESTAMP, PRICE])
+    updated = X_dense[:, :1] + delay * np.random.default_rng(1).random((len(y), 1))
+    X, weights = stack_columns(X_sparse, X_dense, updated), np.arange(len(y)) % 7 / 2
+    Y, alphas = np.column_stack([y, y[::-1]]), [1e-3, 100.0]
+    model = SGDRidge(alphas, fit_intercept=fit_intercept, solver=solver, random_state=0)
+    model.fit(X, Y, weights)
+    for coef, target, alpha in zip(model.coef_, Y.T, alphas, strict=True):
+        expected_coef = solve_high_precision(X, target, alpha, weights, None, fit_intercept)
+        assert compute_relative_error(X, coef, expected_coef) < 1e-6
 
 
 @pytest.mark.parametrize("factor", [0.0, 1e-6])

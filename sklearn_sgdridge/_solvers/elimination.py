@@ -1,0 +1,174 @@
+"""Exact elimination of a few dominant columns, such as timestamps, from sparse data.
+
+For X = [S | D], the residual r = y - S w and the SVD D = U sqrt(values) V',
+
+    min_v |r - D v|^2 + alpha |v|^2 = |T r|^2,  T = I - U diag(1 - t) U',
+
+where t^2 = alpha / (values + alpha). What remains is ridge regression of T y on T S, whose
+conditioning does not depend on the scale of D.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from .._data import GramSpec, LocalMatrix
+from .._data.column_products import read_columns
+from .._data.parallel_arrays import add_low_rank
+from .._linalg.eigen import decompose_rows
+from .._linalg.vectors import compute_norms, scatter_columns
+from .._preconditioners import CurvatureEstimate, DiagonalPreconditioner, Preconditioner
+from .._types import Array
+from .cost_model import CostModel
+from .result import SolverResult
+from .selection import find_dominant_columns, is_sdca_suitable
+from .systems import DualSystem, PrimalSystem
+
+# The relative error in D's singular values above which Jacobi's SVD is used: a hundredth of the
+# default `tol`.
+MAX_SVD_ERROR = 1e-8
+# Columns such as years or areas leave the dual form accurate, but slow "cg" down. They are
+# recognized by this ratio between adjacent sums of squares, which is at most 4 under Zipf's law.
+MIN_GAP_RATIO = 100
+# Each costs one pass, so that this many cost less than `cost_model.SPARSE_TRIAL_EPOCHS`.
+MAX_GAP_COLUMNS = 16
+
+
+class DenseBlock(NamedTuple):
+    """The decomposition of m centered columns D of rank r, for one alpha."""
+
+    columns: Array  # (m,)
+    basis: Array  # (m, r)
+    vectors: Array  # (r, n): the rows of U' = (sqrt(weights) D basis)', which are orthonormal
+    shrinkage: Array  # (r,), t^2
+
+    def solve(self, projections: Array) -> Array:
+        """Return the optimal coefficients (k, m) of D, given U'r (k, r)."""
+        return (projections * (1 - self.shrinkage)) @ self.basis.T
+
+
+def find_eliminated_columns(system: PrimalSystem) -> Array:
+    """Return the indices of the dominant columns, or none if they cannot be eliminated."""
+    shape = system.matrix.shape
+    if not (shape.is_sparse and shape.is_local and system.free_columns is None):
+        return np.empty(0, np.intp)
+    # D must be no larger than X, and U'X no larger than a low-rank preconditioner.
+    max_count = min(shape.n_entries // shape.n_samples, CostModel(shape).get_sketch_size())
+    alpha = system.alphas.min()
+    is_eliminated = find_dominant_columns(system.matrix.statistics, alpha)
+    is_eliminated |= _find_columns_above_gap(
+        system.diagonal, alpha, min(max_count, MAX_GAP_COLUMNS)
+    )
+    columns = np.flatnonzero(is_eliminated)
+    return columns if len(columns) <= max_count else columns[:0]
+
+
+def _find_columns_above_gap(squares: Array, alpha: float, max_count: int) -> Array:
+    """Return a mask (d,) of at most `max_count` columns that are far larger than all others."""
+    largest = np.sort(np.partition(squares, -max_count - 1)[-max_count - 1 :])
+    has_gap = largest[1:] > MIN_GAP_RATIO * (largest[:-1] + alpha)
+    return squares >= largest[1:].min(initial=np.inf, where=has_gap)
+
+
+def zero_diagonal(system: PrimalSystem, columns: Array) -> Array:
+    """Return a copy of `system.diagonal` with zeros in `columns`."""
+    diagonal = system.diagonal.copy()
+    diagonal[columns] = 0
+    return diagonal
+
+
+def is_remainder_well_conditioned(system: PrimalSystem, columns: Array) -> bool:
+    """Return whether "sdca", which cannot eliminate `columns`, would be selected without them."""
+    if not len(columns) or system.n_rows >= system.size:
+        return False
+    statistics = system.matrix.statistics._replace(sum_squares=zero_diagonal(system, columns))
+    return bool(statistics.sum_squares.any()) and is_sdca_suitable(statistics, system.alphas[0])
+
+
+def decompose_block(system: PrimalSystem, columns: Array) -> DenseBlock:
+    matrix = system.matrix
+    assert isinstance(matrix, LocalMatrix)
+    values = read_columns(matrix, columns)
+    if matrix.weights is not None:
+        values *= np.sqrt(matrix.weights)[:, None]
+    rows = np.linalg.qr(values, mode="r"), np.empty((len(columns), 0))
+    norms = matrix.statistics.column_norms[columns]
+    eigen = decompose_rows(rows, system.penalty_factor[columns], norms, MAX_SVD_ERROR)
+    shrinkage = system.alphas[0] / (eigen.values + system.alphas[0])
+    return DenseBlock(columns, eigen.basis, (values @ eigen.basis).T, shrinkage)
+
+
+def create_dual_system(primal: PrimalSystem, spec: GramSpec | None) -> DualSystem:
+    if len(columns := find_eliminated_columns(primal)):
+        return EliminatedDualSystem(primal, decompose_block(primal, columns), spec)
+    return DualSystem(primal.products, primal.targets, primal.alphas, spec)
+
+
+class EliminatedDualSystem(DualSystem):
+    """The dual system of T S and T y, for a direct solve."""
+
+    def __init__(self, primal: PrimalSystem, block: DenseBlock, spec: GramSpec | None) -> None:
+        self.block = block
+        super().__init__(primal.products, primal.targets, primal.alphas, spec, block.columns)
+        self.cross_norms = compute_norms(self._compute_sparse_coef(self._to_full_space(self.rhs)))
+
+    def get_gram(self, spec: GramSpec) -> Array:
+        gram, (vectors, scaled) = super().get_gram(spec), self._get_update()
+        images = vectors @ gram
+        images -= 0.5 * (images @ vectors.T) @ scaled
+        return add_low_rank([gram], np.vstack([scaled, images]), -np.vstack([images, scaled]))
+
+    def to_result(self, W: Array) -> SolverResult:
+        dual_coef = self._to_full_space(W)
+        coef = self._compute_sparse_coef(dual_coef)
+        residuals = self.matrix.center_targets(self.targets) - self.matrix.matmat(coef)
+        projections = (residuals[:, self.rows] * self.weight_roots) @ self._get_update()[0].T
+        coef[:, self.block.columns] = self.block.solve(projections)
+        return SolverResult(coef, dual_coef=dual_coef)
+
+    def _compute_sparse_coef(self, dual_coef: Array) -> Array:
+        coef = self.matrix.rmatmat(dual_coef)
+        coef[:, self.block.columns] = 0
+        return coef
+
+    def _get_update(self) -> tuple[Array, Array]:
+        """Return U' and diag(1 - t) U' on the rows of nonzero weight."""
+        vectors = self.block.vectors[:, self.rows]
+        return vectors, vectors * (1 - np.sqrt(self.block.shrinkage))[:, None]
+
+    def _project(self, V: Array) -> Array:
+        vectors, scaled = self._get_update()
+        return super()._project(V - (V @ vectors.T) @ scaled)
+
+
+class EliminationPreconditioner(Preconditioner):
+    """A block LDL' factorization, with `inner` in place of the Schur complement of D.
+
+    `inner` must be zero on the columns of D.
+    """
+
+    def __init__(
+        self, system: PrimalSystem, block: DenseBlock, inner: DiagonalPreconditioner
+    ) -> None:
+        self.block, self.inner, self.condition_bound = block, inner, inner.condition_bound
+        self.coupling = np.empty((len(block.vectors), system.size))  # U'X
+        for index, coef in enumerate(block.basis.T):  # a pass allocates several arrays per vector
+            V = scatter_columns(coef[None], block.columns, system.size)
+            self.coupling[index] = system.matrix.compute_normal_product(V)[0][0]
+
+    def solve(self, R: Array) -> Array:
+        block = self.block
+        projections = R[:, block.columns] @ block.basis
+        Z = self.inner.solve(R - (projections * (1 - block.shrinkage)) @ self.coupling)
+        Z[:, block.columns] = block.solve(projections - Z @ self.coupling.T)
+        return Z
+
+    def estimate_curvature(self) -> CurvatureEstimate:
+        inner = self.inner.estimate_curvature() or CurvatureEstimate(
+            self.inner.values, np.empty((0, 0)), np.empty(0, np.intp)
+        )
+        low_rank = scipy.linalg.block_diag(inner.low_rank, self.coupling[:, self.block.columns])
+        columns = np.concatenate([inner.columns, self.block.columns])
+        order = np.argsort(columns)
+        return CurvatureEstimate(inner.diagonal, low_rank[:, order], columns[order])
