@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data import LocalMatrix
+from .._data import DesignMatrix, LocalMatrix
 from .._data.column_products import (
     compute_kernel,
     read_columns,
@@ -44,6 +44,7 @@ def decompose_kernel(system: PrimalSystem, max_error: float) -> Spectrum:
     Y, singular_values = matrix.center_targets(system.targets) * roots, np.sqrt(values)
     features, dual_basis = Q * singular_values, Q / singular_values * roots[:, None]
     divisors = np.where(roots > 0, roots, 1.0)[:, None]
+    rows: DesignMatrix
     if len(explicit):
         factors = np.concatenate([np.ones(len(values)), factors[explicit]])
         uncentered = np.hstack([features / divisors, read_uncentered_columns(matrix, explicit)])

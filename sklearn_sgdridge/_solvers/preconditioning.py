@@ -12,6 +12,7 @@ from .._preconditioners import (
     Preconditioner,
     SketchedGramPreconditioner,
 )
+from .._types import Array
 from .cost_model import CostModel
 from .elimination import (
     EliminationPreconditioner,
@@ -65,7 +66,7 @@ def _build_diagonal_preconditioner(
 ) -> DiagonalPreconditioner:
     # The block gains nothing on columns whose penalty exceeds their sum of squares.
     block_size = min(costs.get_block_size(), int((hessian.values > hessian.penalty).sum()))
-    if block_size and _has_uniform_columns(system, hessian):
+    if block_size and _has_uniform_columns(system, hessian.values):
         block_size = 0
     if is_wide(system):
         is_dominant = find_dominant_columns(system.matrix.statistics, system.alphas[0])
@@ -74,13 +75,17 @@ def _build_diagonal_preconditioner(
     return DiagonalPreconditioner(hessian, block_size, system.compute_block_gram, is_wide(system))
 
 
-def _has_uniform_columns(system: PrimalSystem, hessian: HessianDiagonal) -> bool:
-    """Return whether no sparse column stands out, so that a block on a few would gain nothing."""
-    ratios = hessian.values / hessian.penalty
+def _has_uniform_columns(system: PrimalSystem, diagonal: Array | None = None) -> bool:
+    """Return whether no sparse column stands out, so that a block on a few would gain nothing.
+
+    `diagonal` replaces `system.diagonal`, with zeros in the eliminated columns.
+    """
+    diagonal = system.diagonal if diagonal is None else diagonal
+    ratios = diagonal / system.penalty[0]
     if not ratios.max() < MAX_UNIFORM_RATIO * ratios.mean():
         return False
     counts = system.matrix.count_entries()  # standardizing hides a frequent column's size
-    counts = np.where(hessian.values > 0, counts[system.columns], 0)
+    counts = np.where(diagonal > 0, counts[system.columns], 0)
     return bool(counts.max() < MAX_UNIFORM_RATIO * counts.mean())
 
 
