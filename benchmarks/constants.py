@@ -8,10 +8,9 @@ import scipy.sparse as sp
 from scipy.optimize import nnls
 
 from sklearn_sgdridge._data import EXACT_GRAM, GramSpec, LocalMatrix
-from sklearn_sgdridge._linalg import factorize_cholesky
-from sklearn_sgdridge._linalg.eigen import decompose_symmetric
-from sklearn_sgdridge._runtime.threads import ThreadPoolContext
-from sklearn_sgdridge._solvers import cost_model
+from sklearn_sgdridge._linalg import decompose_symmetric, factorize_cholesky
+from sklearn_sgdridge._runtime import ThreadPoolContext
+from sklearn_sgdridge._solvers.selection import cost_model
 
 from .report import Result, select_cases
 from .timing import measure_seconds, time_alternately

@@ -19,8 +19,7 @@ from sklearn import set_config
 from sklearn.linear_model import Ridge, RidgeCV
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeCV
-from sklearn_sgdridge._data import EXACT_GRAM, GramSpec, LocalMatrix
-from sklearn_sgdridge._data.device_array import DeviceArray
+from sklearn_sgdridge._data import EXACT_GRAM, DeviceArray, GramSpec, LocalMatrix
 from sklearn_sgdridge._linalg import factorize_cholesky
 
 from .report import HEADER, format_row

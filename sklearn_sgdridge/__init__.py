@@ -1,12 +1,8 @@
 """Ridge regression by stochastic gradient descent: the exact answer, untuned."""
 
 from . import datasets, inference, metrics
-from ._estimators.classifier import SGDRidgeClassifier
-from ._estimators.classifier_cv import SGDRidgeClassifierCV
-from ._estimators.ridge import SGDRidge
-from ._estimators.ridge_cv import SGDRidgeCV
-from ._plotting.alpha_path import AlphaPathDisplay
-from ._plotting.convergence import ConvergenceDisplay
+from ._estimators import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV
+from ._plotting import AlphaPathDisplay, ConvergenceDisplay
 
 __version__ = "0.3.0"
 __all__ = [

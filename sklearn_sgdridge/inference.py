@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from ._estimators.base import LinearRegressor
-from ._estimators.concurrency import run_on_snapshot
-from ._estimators.device_attributes import get_host_model
-from ._estimators.pipelines import get_feature_names, get_final_estimator
-from ._estimators.uncertainty import get_posterior
+from ._estimators import (
+    LinearRegressor,
+    get_feature_names,
+    get_final_estimator,
+    get_host_model,
+    get_posterior,
+    run_on_snapshot,
+)
 from ._types import Array
 
 __all__ = ["summarize_coefficients"]

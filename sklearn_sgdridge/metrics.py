@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ._data.device_array import to_host
-from ._data.finite import check_finite
-from ._data.validation import validate_sample_weight, validate_targets
+from ._data import check_finite, to_host
+from ._validation import validate_sample_weight, validate_targets
 
 __all__ = ["accuracy_within"]
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import check_is_fitted
 
 from . import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV
-from ._data.device_array import to_host
+from ._data import to_host
 
 try:
     import skl2onnx

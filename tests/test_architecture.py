@@ -1,6 +1,7 @@
-"""Each layer of the package imports only from itself and from the layers below it."""
+"""Each layer imports only what the layers below it export, and never tests a backend's class."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -15,6 +16,7 @@ LAYERS = [
     "_types",
     "_runtime",
     "_data",
+    "_validation",
     "_linalg",
     "_preconditioners",
     "_solvers",
@@ -22,6 +24,7 @@ LAYERS = [
     "_model_selection",
     "_estimators",
 ]
+BACKEND_CLASSES = r"((Local|Dask|Statistics)Matrix|\w+Block|DeviceArray|ClassTargets)"
 MODULE_PATHS = sorted(
     path.relative_to(PACKAGE_DIRECTORY) for path in PACKAGE_DIRECTORY.rglob("*.py")
 )
@@ -75,3 +78,48 @@ def test_every_private_module_belongs_to_a_layer():
 )
 def test_upward_imports_are_detected(source, n_upward_imports):
     assert len(find_upward_imports(source, Path("_data/dense.py"))) == n_upward_imports
+
+
+def read_exports(package):
+    """Return `__all__` of a package, without importing it. A plain module exports nothing."""
+    path = PACKAGE_DIRECTORY.parent.joinpath(*package.split("."), "__init__.py")
+    statements = ast.parse(path.read_text("utf-8")).body if path.exists() else []
+    values = [node.value for node in statements if isinstance(node, ast.Assign)]
+    return ast.literal_eval(values[-1]) if values else []
+
+
+def find_unexported_imports(source, path):
+    """Return the names that the module imports from another private package's internals."""
+    other_packages = {*LAYERS, "_plotting"} - {"_types", path.parts[0]}
+    unexported = []
+    for name in iter_imported_names(source, ".".join([PACKAGE, *path.parent.parts])):
+        module, _, member = name.rpartition(".")
+        is_other = name.startswith(f"{PACKAGE}.") and name.split(".")[1] in other_packages
+        if is_other and member not in read_exports(module):
+            unexported.append(name)
+    return unexported
+
+
+def find_backend_tests(source):
+    """Return the calls that ask for the class of a backend, or probe one for its statistics."""
+    calls = [
+        ast.unparse(node) for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)
+    ]
+    pattern = rf"(isinstance|issubclass)\(.*, .*\b{BACKEND_CLASSES}\b|hasattr\(.*'statistics'"
+    return [call for call in calls if re.match(pattern, call)]
+
+
+@pytest.mark.parametrize("path", MODULE_PATHS, ids=Path.as_posix)
+def test_module_uses_only_the_interfaces_of_other_packages(path):
+    source = (PACKAGE_DIRECTORY / path).read_text("utf-8")
+    assert find_unexported_imports(source, path) == []
+    assert path.parts[0] == "_data" or find_backend_tests(source) == []
+
+
+def test_uses_of_internals_are_detected():
+    path = Path("_solvers/solve.py")
+    assert find_unexported_imports("from .._data import DesignMatrix", path) == []
+    assert len(find_unexported_imports("from .._data.statistics import GramSpec", path)) == 1
+    assert len(find_unexported_imports("from .._data import tile_reader", path)) == 1
+    assert len(find_backend_tests("assert isinstance(matrix, LocalMatrix | None)")) == 1
+    assert len(find_backend_tests("hasattr(matrix, 'statistics')")) == 1

@@ -2,22 +2,27 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
+from .._runtime import add_arrays
 from .._types import Array
-from .parallel_arrays import add_arrays
 from .row_block import NO_TARGETS, RowBlock
 from .statistics import EXACT_GRAM, GramSpec, SufficientStatistics, merge_factors, merge_statistics
+
+if TYPE_CHECKING:
+    from .local_matrix import LocalMatrix
 
 # A minibatch consists of ranges of adjacent rows: short and numerous enough to sample sorted data
 # evenly, long enough to be read at nearly the speed of a full pass.
 MAX_RANGE_ROWS, MIN_RANGES = 256, 8
 
 
-class MatrixShape(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class MatrixShape:
     """Everything that the choice of solver depends on, apart from the parameters."""
 
     n_samples: int
@@ -29,6 +34,11 @@ class MatrixShape(NamedTuple):
     # What reads X: the host, a device through the array API, or fused kernels on that device.
     reader: Literal["host", "device", "fused"] = "host"
     itemsize: int = 8  # the bytes in each stored value
+    has_sparse_targets: bool = False  # whether Y is `ClassTargets`, to be read in batches
+
+    @property
+    def is_in_host_memory(self) -> bool:
+        return self.is_local and self.reader == "host"
 
 
 def add_results(parts: Sequence[Any]) -> Any:
@@ -47,7 +57,7 @@ class DesignMatrix(ABC):
 
     shape: MatrixShape
     fit_intercept: bool
-    statistics: SufficientStatistics
+    known_statistics: SufficientStatistics | None = None  # None until the view is centered
 
     @abstractmethod
     def map_reduce[T](
@@ -65,7 +75,17 @@ class DesignMatrix(ABC):
 
     @property
     def is_centered(self) -> bool:
-        return hasattr(self, "statistics")
+        return self.known_statistics is not None
+
+    @property
+    def statistics(self) -> SufficientStatistics:
+        if self.known_statistics is None:
+            raise TypeError("This view has no statistics. Use the one that `center` returns.")
+        return self.known_statistics
+
+    def require_row_access(self) -> "LocalMatrix":
+        """Return the interface to single rows and to the transpose. It needs `shape.is_local`."""
+        raise TypeError(f"{type(self).__name__} has no access to single rows.")
 
     def compute_statistics(self, spec: GramSpec | None = None) -> SufficientStatistics:
         """Check the values and sum them, with a Gram matrix if `spec` is given."""
@@ -102,10 +122,14 @@ class DesignMatrix(ABC):
         """Return B (sketch_size, d) for which B'B is an unbiased estimate of X'SX."""
         return self.map_reduce(lambda block: block.compute_sketch(sketch_size, seed), add_results)
 
+    def read_centered(self) -> Array:
+        """Return a dense copy of [X | Y], centered and weighted, without rows of zero weight."""
+        return self.map_reduce(lambda block: block.read_centered(), np.concatenate)
+
     def compute_factor(self) -> Array:
         """Return `SufficientStatistics.factor`: the rows themselves if they are fewer than d."""
         if self.shape.n_samples < self.shape.n_features:
-            return self.map_reduce(lambda block: block.read_centered(), np.concatenate)
+            return self.read_centered()
         merge = partial(merge_factors, n_features=self.shape.n_features)
         return self.map_reduce(lambda block: block.compute_factor(), merge)
 

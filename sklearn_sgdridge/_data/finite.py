@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from .._types import Matrix
 from .class_targets import ClassTargets
-from .device_array import DeviceArray
+from .device.array import DeviceArray
 
 # Values checked at a time, which bounds the temporary mask to 1 MiB.
 CHECK_BATCH_VALUES = 2**20

@@ -1,24 +1,21 @@
 """The backend for rows in this process: in memory, in a mapped file, or on a device."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from math import sqrt
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._runtime.threads import (
-    MIN_THREADED_BLAS_FLOPS,
-    get_thread_count,
-    parallel_map,
-    raise_if_cancelled,
-)
+from .._runtime import MIN_THREADED_BLAS_FLOPS, get_thread_count, parallel_map, raise_if_cancelled
 from .._types import Array, Matrix
+from .class_targets import ClassTargets
 from .design_matrix import DesignMatrix, MatrixShape, add_results
-from .device_array import DeviceArray
-from .device_block import DeviceBlock
-from .device_input import supports_fused_kernels
+from .device.array import DeviceArray
+from .device.block import DeviceBlock
+from .device.fused_support import supports_fused_kernels
 from .finite import check_finite
 from .row_block import RowBlock
 from .statistics import EXACT_GRAM, GramSpec, SufficientStatistics
@@ -30,8 +27,8 @@ MIN_COMPILED_VALUES = 2**18
 # Each thread adds 0.1 to 0.15 ms of Python to a pass, during which it holds the GIL. That is the
 # time to read this many dense values. Its partial sums add two values for each feature.
 THREAD_OVERHEAD_VALUES = 200_000
-# A pass that is made once has four times that overhead. It usually multiplies matrices, which
-# takes one more read's time for this many values in each row.
+# A pass that is made once has SINGLE_PASS_OVERHEAD times that overhead. It usually multiplies
+# matrices, which takes one more read's time for every ROW_LENGTH_PER_READ values in a row.
 SINGLE_PASS_OVERHEAD, ROW_LENGTH_PER_READ = 4, 27
 # A kernel cannot be interrupted, so no block takes it more than a fraction of a second.
 MAX_VALUES_PER_BLOCK = 2**26
@@ -42,8 +39,8 @@ SPARSE_ENTRY_COST = 4
 MAX_SHARED_GRAM_ASPECT = 4
 # A second Gram matrix takes as long to allocate, center and merge as the products of 200 rows.
 MIN_SPLIT_GRAM_ROWS = 400
-# Dropping empty columns pays from this width, below which Python's overhead exceeds the work on
-# vectors, and up to this many entries per column, above which passes dominate.
+# Dropping empty columns pays from MIN_COMPACT_FEATURES, below which Python's overhead exceeds the
+# work on vectors, and up to MAX_COMPACT_ENTRIES_PER_COLUMN, above which passes dominate.
 MIN_COMPACT_FEATURES, MAX_COMPACT_ENTRIES_PER_COLUMN = 2**14, 8
 
 
@@ -63,21 +60,38 @@ def is_kernel_dtype(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
 
 
+def describe_shape(X: Matrix, Y: Any) -> MatrixShape:
+    is_sparse = not isinstance(X, np.ndarray | DeviceArray)
+    reader: Literal["host", "device", "fused"] = "host"
+    if isinstance(X, DeviceArray):
+        reader = "fused" if supports_fused_kernels(X, Y.shape[1]) else "device"
+    return MatrixShape(
+        n_samples=X.shape[0],
+        n_features=X.shape[1],
+        n_targets=Y.shape[1],
+        n_entries=X.nnz if is_sparse else X.size,
+        is_sparse=is_sparse,
+        reader=reader,
+        itemsize=X.dtype.itemsize,
+        has_sparse_targets=isinstance(Y, ClassTargets),
+    )
+
+
 def select_block_class(X: Matrix, Y: Any) -> type[RowBlock]:
     """Return the class that reads X fastest. The compiled ones import numba or Triton."""
     if isinstance(X, DeviceArray):
         if not supports_fused_kernels(X, Y.shape[1]):
             return DeviceBlock
-        from .fused_block import FusedBlock
+        from .device.fused_block import FusedBlock
 
         return FusedBlock
     if not isinstance(X, np.ndarray):
-        from .sparse_block import SparseBlock
+        from .sparse.block import SparseBlock
 
         return SparseBlock
     is_readable = X.flags.forc and is_kernel_dtype(X.dtype) and isinstance(Y, np.ndarray)
     if is_readable and X.size >= MIN_COMPILED_VALUES:
-        from .dense_block import DenseBlock
+        from .dense.block import DenseBlock
 
         return DenseBlock
     return RowBlock
@@ -96,27 +110,23 @@ class LocalMatrix(DesignMatrix):
     ) -> None:
         self.X, self.Y, self.weights, self.fit_intercept = X, Y, weights, fit_intercept
         self.row_origin = row_origin
-        is_sparse = not isinstance(X, np.ndarray | DeviceArray)
-        n_entries = X.nnz if is_sparse else X.size
-        self.shape = MatrixShape(
-            X.shape[0], X.shape[1], Y.shape[1], n_entries, is_sparse, itemsize=X.dtype.itemsize
-        )
+        self.shape = describe_shape(X, Y)
         self._blocks: dict[int, list[RowBlock]] = {}  # by thread count
-        if isinstance(X, DeviceArray):
-            is_fused = supports_fused_kernels(X, Y.shape[1])
-            self.shape = self.shape._replace(reader="fused" if is_fused else "device")
 
     @classmethod
     def from_arrays(cls, X: Matrix, y: Array, weights: Array | None, fit_intercept: bool) -> Self:
         """Build the matrix from the output of the validation functions."""
         if not isinstance(X, np.ndarray | DeviceArray):
-            from .sparse_block import sum_duplicates
+            from .sparse.block import sum_duplicates
 
             X = sum_duplicates(X)
         if weights is not None and not weights.all():  # passes may skip rows of zero weight
             check_finite(X, "X")
             check_finite(y, "y")
         return cls(X, y.reshape(-1, 1) if y.ndim == 1 else y, weights, fit_intercept)
+
+    def require_row_access(self) -> Self:
+        return self
 
     def map_reduce[T](
         self, function: Callable[[RowBlock], T], merge: Callable[[Sequence[T]], T]
@@ -164,7 +174,7 @@ class LocalMatrix(DesignMatrix):
 
     def with_statistics(self, statistics: SufficientStatistics) -> Self:
         view = type(self)(self.X, self.Y, self.weights, self.fit_intercept, self.row_origin)
-        view.statistics = statistics
+        view.known_statistics = statistics
         return view
 
     def with_weights(self, weights: Array | None) -> Self:
@@ -177,17 +187,27 @@ class LocalMatrix(DesignMatrix):
             return self.with_weights(weights)
         return self.from_arrays(self.X, self.Y, weights, self.fit_intercept)
 
+    def describe_weighted_rows(self) -> MatrixShape:
+        """Return the shape without the rows of zero weight, as if they had the average length."""
+        if self.weights is None:
+            return self.shape
+        n_samples = max(int(np.count_nonzero(self.weights)), 1)
+        n_entries = self.shape.n_entries * n_samples // self.shape.n_samples
+        return replace(self.shape, n_samples=n_samples, n_entries=n_entries)
+
     def with_targets(self, Y: Array) -> Self:
         return type(self)(self.X, Y, self.weights, self.fit_intercept)
 
-    def transpose(self) -> Self:
-        """Return the columns of X as rows, each minus its mean rounded to one float."""
+    def transpose(self, weights: Array | None = None) -> Self:
+        """Return the columns of X as rows with `weights`, each minus its mean as one float."""
         X = self.X.T.tocsr() if self.shape.is_sparse else self.X.T
         mean = self.statistics.mean[: self.shape.n_features]
-        return type(self)(X, np.empty((len(mean), 0)), None, False, row_origin=mean)
+        return type(self)(X, np.empty((len(mean), 0)), weights, False, row_origin=mean)
 
     def drop_empty_columns(self) -> tuple[Self, Array] | None:
-        n_samples, n_features, _, n_entries, is_sparse, *_ = self.shape
+        shape = self.shape
+        n_samples, n_features = shape.n_samples, shape.n_features
+        n_entries, is_sparse = shape.n_entries, shape.is_sparse
         is_mostly_empty = 0 < n_entries <= MAX_COMPACT_ENTRIES_PER_COLUMN * n_features
         if not (is_sparse and is_mostly_empty and n_features >= MIN_COMPACT_FEATURES):
             return None
@@ -207,7 +227,7 @@ class LocalMatrix(DesignMatrix):
 
         Rows of zero weight are left out, and the others are not weighted.
         """
-        n_samples, n_features, *_ = self.shape
+        n_samples, n_features = self.shape.n_samples, self.shape.n_features
         is_wide = n_samples < n_features
         rows = None if self.weights is None else np.flatnonzero(self.weights)
         count = n_features if is_wide else n_samples if rows is None else len(rows)
@@ -244,8 +264,8 @@ class LocalMatrix(DesignMatrix):
         return values if self.weights is None else np.where(self.weights > 0, values, 0.0)
 
     def _prefers_one_block(self, spec: GramSpec | None) -> bool:
-        n, d, _, _, is_sparse, *_ = self.shape
-        if spec is None or is_sparse:
+        n, d = self.shape.n_samples, self.shape.n_features
+        if spec is None or self.shape.is_sparse:
             return False
         n_rows, max_rows = n / spec.rows_per_bucket, MAX_SHARED_GRAM_ASPECT * d * get_thread_count()
         is_threaded = d >= MIN_THREADED_COLUMNS and n_rows * d**2 >= MIN_THREADED_BLAS_FLOPS
@@ -259,7 +279,8 @@ class LocalMatrix(DesignMatrix):
 
     def _split_rows(self, n_threads: int) -> list[int]:
         """Return block boundaries, with equal work in each block and as many for each thread."""
-        n_samples, _, _, n_entries, is_sparse, *_ = self.shape
+        shape = self.shape
+        n_samples, n_entries, is_sparse = shape.n_samples, shape.n_entries, shape.is_sparse
         n_blocks = n_threads * -(
             -_count_pass_values(self.shape) // (n_threads * MAX_VALUES_PER_BLOCK)
         )

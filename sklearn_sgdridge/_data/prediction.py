@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._types import TINY, Array, Matrix
-from .device_array import DeviceArray, to_host
-from .device_input import predict_on_device
+from .device.array import DeviceArray, to_host
+from .device.prediction import predict_on_device
 from .finite import check_finite
 
 # Values of X converted to the dtype of the coefficients at a time: 8 MiB.

@@ -11,10 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._runtime.threads import raise_if_cancelled
+from .._runtime import add_low_rank, copy_matrix, raise_if_cancelled
 from .._types import EPS, Array
 from .finite import raise_not_finite
-from .parallel_arrays import add_low_rank, copy_matrix
 from .statistics import EXACT_GRAM, GramSpec, SufficientStatistics, merge_factors
 from .tile_products import TileProducts
 from .tile_reader import GRAM_TILE_ROWS, TILE_VALUES, TileReader

@@ -1,15 +1,13 @@
 """Weighted, centered sums over rows, and how those of disjoint rows are merged."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import lapack
 
-from .._runtime.threads import run_interruptible
+from .._runtime import add_low_rank, use_blas_threads
 from .._types import EPS, TINY, Array
-from .parallel_arrays import add_low_rank
 
 # LAPACK's block size in a QR update. From 16 to 64 the times are within 10%.
 QR_BLOCK_SIZE = 32
@@ -67,6 +65,13 @@ class SufficientStatistics(NamedTuple):
         """Return only the means and sums of squares."""
         no_products = self.cross_products[:, :0]
         return self._replace(cross_products=no_products, gram=None, factor=None, is_exact=False)
+
+    def add_penalty(self, penalty: Array) -> Self:
+        """Return the statistics with `penalty` (d,) added to the diagonal of the products."""
+        if self.factor is None:
+            return self._replace(gram=self.gram + np.diag(penalty))
+        rows = np.sqrt(penalty)[:, None] * np.eye(len(penalty), self.factor.shape[1])
+        return self._replace(gram=None, factor=np.vstack([self.factor, rows]))
 
     def scale_weights(self, scale: float) -> Self:
         """Return the statistics of the same rows with every weight multiplied by `scale`."""
@@ -134,15 +139,13 @@ def merge_factors(parts: Sequence[Array], n_features: int) -> Array:
         factor[:], parts = first, parts[1:]
     R, rotated_targets = np.asfortranarray(factor[:d, :d]), factor[:d, d:]
 
-    def update_factor(rows: Array) -> tuple[Array, Array, Array]:
-        block_size = min(d, QR_BLOCK_SIZE)
-        upper, reflectors, scales, _ = lapack.dtpqrt(0, block_size, R, rows[:, :d], overwrite_a=1)
-        rotated = lapack.dtpmqrt(0, reflectors, scales, rotated_targets, rows[:, d:], trans="T")
-        return upper, rotated[0], rotated[1]
-
+    block_size = min(d, QR_BLOCK_SIZE)
     for rows in filter(len, parts):
-        flops = 2 * rows.size * d
-        R, rotated_targets, residuals = run_interruptible(partial(update_factor, rows), flops)
+        with use_blas_threads(2 * rows.size * d):
+            R, reflectors, scales, _ = lapack.dtpqrt(0, block_size, R, rows[:, :d], overwrite_a=1)
+            rotated_targets, residuals, _ = lapack.dtpmqrt(
+                0, reflectors, scales, rotated_targets, rows[:, d:], trans="T"
+            )
         factor[d, d:] = np.hypot(factor[d, d:], np.linalg.norm(residuals, axis=0))
     factor[:d, :d], factor[:d, d:] = R, rotated_targets
     return factor
@@ -159,7 +162,9 @@ def factorize_gram(statistics: SufficientStatistics) -> Array:
         if not failed:
             break
     rotated_targets = lapack.dtrtrs(upper, (statistics.cross_products / scales).T, trans=1)[0]
-    return complete_factor(statistics, upper * scales * (scales > TINY**0.5), rotated_targets)
+    return complete_factor(
+        statistics, np.where(scales > TINY**0.5, upper * scales, 0.0), rotated_targets
+    )
 
 
 def complete_factor(statistics: SufficientStatistics, R: Array, rotated_targets: Array) -> Array:

@@ -18,7 +18,7 @@ class StatisticsMatrix(DesignMatrix):
     """
 
     def __init__(self, statistics: SufficientStatistics, fit_intercept: bool) -> None:
-        self.statistics, self.fit_intercept = statistics, fit_intercept
+        self.known_statistics, self.fit_intercept = statistics, fit_intercept
         n_targets, d = statistics.cross_products.shape
         n_rows = d + 1 if statistics.factor is None else len(statistics.factor)
         self.shape = MatrixShape(n_rows, d, n_targets, n_rows * d, is_local=False)

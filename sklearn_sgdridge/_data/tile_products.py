@@ -6,10 +6,15 @@ from itertools import batched
 
 import numpy as np
 
-from .._runtime.blas_products import add_product, add_upper_gram
-from .._runtime.threads import get_thread_count, parallel_map, run_interruptible
+from .._runtime import (
+    add_product,
+    add_upper_gram,
+    get_thread_count,
+    map_row_slices,
+    parallel_map,
+    use_blas_threads,
+)
 from .._types import Array
-from .parallel_arrays import map_row_slices
 from .tile_reader import GRAM_TILE_ROWS, TILE_VALUES
 
 # With fewer columns, BLAS is slower than NumPy's dot products of column pairs.
@@ -32,8 +37,11 @@ class TileProducts:
 
     def __init__(self, n_columns: int, n_kept: int, dtype: type = np.float64) -> None:
         self.n_buffers = get_thread_count() if n_kept >= MIN_THREADED_COLUMNS else 1
-        n_rows = max(TILE_VALUES // n_columns, GRAM_TILE_ROWS * (1 + (self.n_buffers > 1)))
-        self.tile_rows = max(n_rows // self.n_buffers, MIN_TILE_ROWS) * (1 + (dtype is np.float32))
+        min_rows = GRAM_TILE_ROWS if self.n_buffers == 1 else 2 * GRAM_TILE_ROWS
+        n_rows = max(TILE_VALUES // n_columns, min_rows)
+        self.tile_rows = max(n_rows // self.n_buffers, MIN_TILE_ROWS)
+        if dtype is np.float32:
+            self.tile_rows *= 2
         is_in_place = n_columns >= MIN_IN_PLACE_COLUMNS
         self._sum: Array = np.zeros((n_columns, n_kept), dtype if is_in_place else np.float64)
 
@@ -56,7 +64,8 @@ class TileProducts:
             n_summed += (n_rows := sum(map(len, tiles)))
             # A short last batch counts as much as the others, whose threads are still awake.
             flops = max(flops, n_rows * self._sum.size)
-            run_interruptible(partial(self._add_tiles, tiles), flops)
+            with use_blas_threads(flops):
+                self._add_tiles(tiles)
         total = self._sum if total is None else self._flush_sum(total)
         map_row_slices(partial(_mirror_rows, total[:n_kept]), (n_kept, n_kept))
         return total

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._runtime.threads import raise_if_cancelled
+from .._runtime import raise_if_cancelled
 from .._types import Array, Matrix
 
 # A tile of this many values stays in a core's L2 cache.

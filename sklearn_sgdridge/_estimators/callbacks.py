@@ -8,9 +8,8 @@ from sklearn import get_config
 from sklearn.callback import with_callbacks
 from sklearn.utils.metadata_routing import process_routing
 
-from .._data.labels import EncodedLabels
-from .._solvers import EpochCallback, SolverResult
-from .._solvers.result import EpochRecord
+from .._solvers import EpochCallback, EpochRecord, SolverResult
+from .._validation import EncodedLabels
 from .parameters import validate_parameter
 from .sgd_controls import FitArguments
 

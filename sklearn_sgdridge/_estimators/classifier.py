@@ -4,12 +4,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.device_array import to_host
-from .._data.labels import EncodedLabels, LabelCounts, build_encoding, count_labels, validate_labels
-from .._data.validation import compute_if_dask
+from .._data import to_host
+from .._validation import (
+    EncodedLabels,
+    LabelCounts,
+    build_encoding,
+    compute_if_dask,
+    count_labels,
+    validate_labels,
+)
+from .base_sgd_ridge import BaseSGDRidge
 from .callbacks import run_with_callbacks
 from .concurrency import run_exclusively
-from .fitting import BaseSGDRidge
 from .linear_classifier import LinearClassifier
 from .sgd_controls import FitArguments
 

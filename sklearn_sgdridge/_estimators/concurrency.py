@@ -11,7 +11,7 @@ from functools import wraps
 from typing import Any, Concatenate
 from weakref import WeakKeyDictionary
 
-type Method[Model, **P, T] = Callable[Concatenate[Model, P], T]
+type ModelFunction[Model, **P, T] = Callable[Concatenate[Model, P], T]
 
 # Outside the models, since a lock can be neither copied nor saved.
 _locks: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -31,7 +31,9 @@ def build_model[Model](model_class: type[Model], state: dict[str, Any]) -> Model
     return model
 
 
-def run_on_snapshot[Model, **P, T](function: Method[Model, P, T]) -> Method[Model, P, T]:
+def run_on_snapshot[Model, **P, T](
+    function: ModelFunction[Model, P, T],
+) -> ModelFunction[Model, P, T]:
     """Decorate a function that reads a model, so that training cannot change what it sees."""
 
     @wraps(function)
@@ -45,7 +47,9 @@ def run_on_snapshot[Model, **P, T](function: Method[Model, P, T]) -> Method[Mode
     return read_snapshot
 
 
-def run_exclusively[Model, **P, T](method: Method[Model, P, T]) -> Method[Model, P, T]:
+def run_exclusively[Model, **P, T](
+    method: ModelFunction[Model, P, T],
+) -> ModelFunction[Model, P, T]:
     """Decorate a method that builds on a model's state, so that its calls run one at a time."""
 
     @wraps(method)

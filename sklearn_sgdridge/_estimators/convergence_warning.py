@@ -6,8 +6,7 @@ from pathlib import Path
 
 from sklearn.exceptions import ConvergenceWarning
 
-from .._solvers import SolverConfig, SolverResult, TerminationStatus
-from .._solvers.result import MAX_GAP, MAX_NUMERIC_RATE_GAP
+from .._solvers import MAX_GAP, MAX_NUMERIC_RATE_GAP, SolverConfig, SolverResult, TerminationStatus
 
 PACKAGE_DIRECTORY = f"{Path(__file__).parent.parent}{os.sep}"
 CAUSES = {

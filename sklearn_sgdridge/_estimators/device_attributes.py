@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 
-from .._data.device_array import DeviceArray, is_on_device, is_tensor, to_device, to_host
+from .._data import is_device_array, is_on_device, is_tensor, to_device, to_host
 from .._types import Matrix
 
 # The name of an empty tensor on the device of the training data.
@@ -16,7 +16,7 @@ UNMOVED_ATTRIBUTES = "classes_", "feature_names_in_"
 
 def get_device_attributes(X: Matrix) -> dict[str, Any]:
     """Return the attribute that sends the fitted arrays to the device of X, if it has one."""
-    is_device = isinstance(X, DeviceArray)
+    is_device = is_device_array(X)
     return {DEVICE_REFERENCE: to_device(np.empty(0), X.tensor)} if is_device else {}
 
 

@@ -7,15 +7,20 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.class_targets import MAX_DENSE_VALUES
-from .._data.device_array import DeviceArray, to_device, to_host
-from .._data.labels import EncodedLabels, LabelEncoding, build_encoding, count_labels
-from .._data.prediction import predict_linear
-from .._data.validation import compute_if_dask, is_dask, validate_against_model
+from .._data import MAX_DENSE_VALUES, predict_linear, take_rows, to_device, to_host, unwrap_tensor
 from .._types import Array, Matrix
-from .base import LinearModel
+from .._validation import (
+    EncodedLabels,
+    LabelEncoding,
+    build_encoding,
+    compute_if_dask,
+    count_labels,
+    is_dask,
+    validate_against_model,
+)
 from .concurrency import run_on_snapshot
 from .device_attributes import check_same_device
+from .linear_model import LinearModel
 from .parameters import raise_invalid_parameter
 
 
@@ -62,7 +67,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         encoding = LabelEncoding(classes, vars(self).get("_is_multilabel", False))
         if not is_dask(X):
             return _predict_labels(encoding, self._multiply_coef, validate_against_model(self, X))
-        from .._data.dask_input import map_row_chunks
+        from .._validation.dask import map_row_chunks
 
         multiply_coef = partial(
             predict_linear, coef=np.asarray(self.coef_), intercept=self.intercept_
@@ -88,7 +93,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             The score, from 0 to 1.
         """
         if is_dask(X):
-            from .._data.dask_input import average_chunk_scores
+            from .._validation.dask import average_chunk_scores
 
             check_is_fitted(self, "classes_")
             return average_chunk_scores(self, X, y, sample_weight)
@@ -106,7 +111,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         if self.class_weight != "balanced":
             sample_weight = None
         if is_dask(X) and is_dask(y):
-            from .._data.dask_input import count_dask_labels
+            from .._validation.dask import count_dask_labels
 
             counts = count_dask_labels(y, sample_weight)
         else:
@@ -128,8 +133,7 @@ def _predict_labels(encoding: LabelEncoding, multiply_coef: Any, X: Matrix) -> A
     """Decode batches of rows, so that the decision values of many classes are never all held."""
     step = MAX_DENSE_VALUES // encoding.n_targets + 1
     slices = (slice(start, start + step) for start in range(0, X.shape[0], step))
-    is_on_device = isinstance(X, DeviceArray)
-    batches = (DeviceArray(X.select(rows)) if is_on_device else X[rows] for rows in slices)
+    batches = (take_rows(X, rows) for rows in slices)
     values = map(multiply_coef, [X] if X.shape[0] <= step else batches)
     labels = np.concatenate([encoding.decode(to_host(batch)) for batch in values])
-    return to_device(labels, X.tensor) if is_on_device and labels.dtype.kind in "biuf" else labels
+    return to_device(labels, unwrap_tensor(X)) if labels.dtype.kind in "biuf" else labels

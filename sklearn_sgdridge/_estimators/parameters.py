@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
-from .._data.device_array import to_host
+from .._data import to_host
 from .._solvers import RandomSource, SolverConfig
-from .._types import Array
+from .._types import EPS, Array
 
 MAX_FLOAT = float(np.finfo(np.float64).max)
 SCHEDULES = "constant", "invscaling", "adaptive"
@@ -49,6 +49,8 @@ BOOLEAN = Constraint("True or False", types=(bool, np.bool_))
 COUNT = Constraint("an integer of at least 1", types=(int, Integral, np.bool_), minimum=1)
 NONNEGATIVE = Constraint("a finite number of at least 0", (), (float, int, Real), 0, MAX_FLOAT)
 POSITIVE = NONNEGATIVE._replace(description="a finite number above 0", minimum=5e-324)
+AVERAGE = COUNT._replace(description="True, False or an integer of at least 0", minimum=0)
+FRACTION = POSITIVE._replace(description="a number above 0 and below 1", maximum=1 - EPS / 2)
 SEED = Constraint(
     "None, a RandomState or an integer in [0, 2**32)", (None,), COUNT.types, 0, 2**32 - 1
 )
@@ -59,24 +61,51 @@ def allow_option(option: str | None, constraint: Constraint) -> Constraint:
     return constraint._replace(description=description, options=(option, *constraint.options))
 
 
-CONSTRAINTS = {
-    "alpha_per_target": BOOLEAN,
-    "batch_size": allow_option("auto", COUNT),
-    "fit_intercept": BOOLEAN,
-    "half_life": allow_option(None, POSITIVE),
-    "keep_statistics": allow_option("auto", BOOLEAN),
-    "learning_rate": allow_option("auto", POSITIVE),
-    "max_iter": allow_option(None, COUNT),
-    "n_iter_no_change": COUNT,
-    "positive": BOOLEAN,
-    "random_state": SEED,
-    "scale_alpha": BOOLEAN,
-    "shuffle": BOOLEAN,
-    "solver": list_options("auto", "sgd", "svrg", "sdca", "cg", "direct"),
-    "tol": allow_option("auto", NONNEGATIVE),
-    "verbose": COUNT._replace(description="an integer of at least 0", minimum=0),
-    "warm_start": BOOLEAN,
+# Each scalar parameter's default and constraint. An estimator has some of them.
+PARAMETERS: dict[str, tuple[Any, Constraint]] = {
+    "alpha_per_target": (False, BOOLEAN),
+    "average": (False, AVERAGE),
+    "batch_size": ("auto", allow_option("auto", COUNT)),
+    "early_stopping": (False, BOOLEAN),
+    "fit_intercept": (True, BOOLEAN),
+    "half_life": (None, allow_option(None, POSITIVE)),
+    "keep_statistics": ("auto", allow_option("auto", BOOLEAN)),
+    "learning_rate": ("auto", allow_option("auto", POSITIVE)),
+    "learning_rate_schedule": ("constant", list_options(*SCHEDULES)),
+    "max_iter": (None, allow_option(None, COUNT)),
+    "n_iter_no_change": (3, COUNT),
+    "positive": (False, BOOLEAN),
+    "power_t": (0.25, NONNEGATIVE),
+    "scale_alpha": (True, BOOLEAN),
+    "shuffle": (True, BOOLEAN),
+    "solver": ("auto", list_options("auto", "sgd", "svrg", "sdca", "cg", "direct")),
+    "store_coef_path": ("auto", allow_option("auto", BOOLEAN)),
+    "store_cv_results": (False, BOOLEAN),
+    "tol": ("auto", allow_option("auto", NONNEGATIVE)),
+    "validation_fraction": (0.1, FRACTION),
+    "verbose": (0, COUNT._replace(description="an integer of at least 0", minimum=0)),
+    "warm_start": (False, BOOLEAN),
 }
+# The parameters that only "sgd" uses, except that "svrg" uses `batch_size` too.
+SGD_CONTROLS = (
+    "learning_rate",
+    "learning_rate_schedule",
+    "power_t",
+    "batch_size",
+    "average",
+    "early_stopping",
+    "validation_fraction",
+    "n_iter_no_change",
+    "shuffle",
+)
+# The solver that a control selects under solver="auto", if it has an effect on its own.
+FIT_SELECTORS = {
+    "learning_rate": "sgd",
+    "early_stopping": "sgd",
+    "average": "sgd",
+    "batch_size": "svrg",
+}
+STREAM_SELECTORS = {"learning_rate": "sgd"}
 # What replaces a value that Ridge or SGDRegressor takes, by parameter and value.
 REPLACEMENTS: dict[str, dict[str | None, str]] = {
     "solver": {
@@ -94,12 +123,6 @@ REPLACEMENTS: dict[str, dict[str | None, str]] = {
     },
     "tol": {None: "tol=0"},
 }
-# The parameters that SolverConfig takes as they are, with None for "auto", and their defaults.
-CONFIG_DEFAULTS = {
-    name: "auto" if "auto" in CONSTRAINTS[name].options else default
-    for name, default in SolverConfig._field_defaults.items()
-    if name in CONSTRAINTS
-}
 
 
 def raise_invalid_parameter(model: Any, name: str, expected: str) -> NoReturn:
@@ -114,16 +137,25 @@ def raise_invalid_parameter(model: Any, name: str, expected: str) -> NoReturn:
 
 def validate_parameter(model: Any, name: str, constraint: Constraint | None = None) -> Any:
     """Return the parameter: one of its options, or a Python bool, int or float."""
-    value, (description, options, types, minimum, maximum) = (
-        getattr(model, name),
-        constraint or CONSTRAINTS[name],
-    )
+    value = getattr(model, name)
+    description, options, types, minimum, maximum = constraint or PARAMETERS[name][1]
     if value is None or isinstance(value, str):
         if value in options:
             return value
     elif issubclass(type(value), types) and minimum <= value <= maximum:
         return types[0](value)
     raise_invalid_parameter(model, name, description)
+
+
+def get_changed_parameters(model: Any) -> dict[str, Any]:
+    """Return the validated `PARAMETERS` of `model` that differ from their defaults."""
+    state, changed = vars(model), {}
+    for name, (default, _) in PARAMETERS.items():
+        if state.get(name, default) is default:
+            continue
+        if (value := validate_parameter(model, name)) != default:
+            changed[name] = value
+    return changed
 
 
 def validate_nonnegative_array(model: Any, name: str, expected: str, values: Any = None) -> Array:
@@ -178,19 +210,23 @@ def _align_factors(model: Any, labels: list[Any], features: Mapping[str, Any], X
     return [factors.get(name, 1.0) for name in names]
 
 
-def build_solver_config(model: Any, features: Mapping[str, Any], X: Any) -> SolverConfig:
-    """Return the configuration from those of its parameters that `model` has."""
-    values: dict[str, Any] = {}
-    parameters = vars(model)
-    for name, default in CONFIG_DEFAULTS.items():
-        if parameters.get(name, default) is default:  # saves a twentieth of a small fit
-            continue
-        if (value := validate_parameter(model, name)) != "auto":
-            values[name] = value
+def build_solver_config(
+    model: Any, features: Mapping[str, Any], X: Any, selectors: Mapping[str, str] = FIT_SELECTORS
+) -> SolverConfig:
+    """Return the configuration of the named or selected solver, without ignored controls."""
+    changed = get_changed_parameters(model)
+    values = {name: value for name, value in changed.items() if name in SolverConfig._fields}
+    if "solver" not in values and (names := [name for name in selectors if name in values]):
+        values |= {"solver": selectors[names[0]], "solver_origin": names[0]}
+    if values.get("solver") != "sgd":
+        kept = "batch_size" if values.get("solver") == "svrg" else None
+        values = {name: values[name] for name in values if name not in SGD_CONTROLS or name == kept}
+    elif "learning_rate" not in values:
+        values.pop("learning_rate_schedule", None)
     values["is_tol_auto"] = "tol" not in values
     seed = model.random_state
     if not isinstance(seed, np.random.RandomState):
-        seed = validate_parameter(model, "random_state")
+        seed = validate_parameter(model, "random_state", SEED)
     random = RandomSource(partial(check_random_state, seed))
     return SolverConfig(
         random, penalty_factor=validate_penalty_factor(model, features, X), **values

@@ -7,45 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._data import DesignMatrix, LocalMatrix
-from .._data.class_targets import find_strata
-from .._data.device_array import to_host
-from .._data.finite import check_finite
-from .._data.labels import EncodedLabels
-from .._data.validation import validate_against_model, validate_targets
-from .._solvers import SolverConfig, SolverResult
-from .._solvers.selection import check_solver_supported
-from .._types import EPS, Array
+from .._data import DesignMatrix, LocalMatrix, check_finite, find_strata, to_host
+from .._solvers import SolverConfig, SolverResult, check_solver_supported
+from .._types import Array
+from .._validation import EncodedLabels, validate_against_model, validate_targets
 from .convergence_warning import warn_at_caller
-from .parameters import (
-    BOOLEAN,
-    CONSTRAINTS,
-    COUNT,
-    NONNEGATIVE,
-    POSITIVE,
-    SCHEDULES,
-    list_options,
-    validate_parameter,
-)
+from .parameters import SGD_CONTROLS, get_changed_parameters
 from .training_data import TrainingData
 
-AVERAGE = COUNT._replace(description="True, False or an integer of at least 0", minimum=0)
-FRACTION = POSITIVE._replace(description="a number above 0 and below 1", maximum=1 - EPS / 2)
-# Each control's default and constraint.
-CONTROLS = {
-    "learning_rate": ("auto", CONSTRAINTS["learning_rate"]),
-    "learning_rate_schedule": ("constant", list_options(*SCHEDULES)),
-    "power_t": (0.25, NONNEGATIVE),
-    "average": (False, AVERAGE),
-    "early_stopping": (False, BOOLEAN),
-    "validation_fraction": (0.1, FRACTION),
-    "batch_size": ("auto", CONSTRAINTS["batch_size"]),
-    "n_iter_no_change": (3, CONSTRAINTS["n_iter_no_change"]),
-    "shuffle": (True, CONSTRAINTS["shuffle"]),
-}
-# The controls that select "sgd" under solver="auto": those that have an effect on their own.
-FIT_SELECTORS = "learning_rate", "early_stopping", "average"
-STREAM_SELECTORS = ("learning_rate",)
 SCHEDULE_CONTROLS = "learning_rate_schedule", "power_t"
 
 
@@ -61,40 +30,17 @@ class FitArguments(NamedTuple):
     y_val: Any = None
 
 
-def get_changed_controls(model: Any) -> dict[str, Any]:
-    """Return the validated controls that differ from their defaults."""
-    values = {}
-    for name, (default, constraint) in CONTROLS.items():
-        value = getattr(model, name)
-        if (
-            value is not default
-            and (value := validate_parameter(model, name, constraint)) != default
-        ):
-            values[name] = value
-    return values
-
-
-def apply_sgd_controls(
-    model: Any, config: SolverConfig, selectors: tuple[str, ...]
-) -> SolverConfig:
-    """Return `config` with the controls that are set, if it names "sgd" or they select it."""
-    values = get_changed_controls(model)
-    if config.solver == "auto" and (names := [name for name in selectors if name in values]):
-        config = config._replace(solver="sgd", solver_origin=names[0])
-    if config.solver != "sgd":
-        return config
-    values.pop("validation_fraction", None)
-    if config.learning_rate is None:
-        values.pop("learning_rate_schedule", None)
-    return config._replace(**values)
+def _get_changed_controls(model: Any) -> dict[str, Any]:
+    changed = get_changed_parameters(model)
+    return {name: changed[name] for name in changed if name in SGD_CONTROLS}
 
 
 def warn_ignored_by_fit(model: Any, config: SolverConfig, has_validation: bool) -> None:
-    controls = get_changed_controls(model)
+    controls = _get_changed_controls(model)
     if config.solver != "sgd":
-        if config.requested_solver == "svrg":
+        if config.solver == "svrg":
             controls.pop("batch_size", None)
-        return warn_ignored(controls, f'by solver="{config.solver}". Use solver="sgd"')
+        return warn_ignored(controls, f'by solver="{model.solver}". Use solver="sgd"')
     _warn_ignored_schedule(controls, config)
     if "validation_fraction" in controls and not config.early_stopping:
         warn_ignored(["validation_fraction"], "without early stopping. Set early_stopping=True")
@@ -103,7 +49,7 @@ def warn_ignored_by_fit(model: Any, config: SolverConfig, has_validation: bool) 
 
 
 def warn_ignored_by_stream(model: Any, config: SolverConfig, is_exact: bool) -> None:
-    if not (controls := get_changed_controls(model)):
+    if not (controls := _get_changed_controls(model)):
         return
     stopping = {"early_stopping", "validation_fraction", "n_iter_no_change"}
     if config.learning_rate_schedule == "adaptive":
@@ -112,7 +58,7 @@ def warn_ignored_by_stream(model: Any, config: SolverConfig, is_exact: bool) -> 
     names = [name for name in controls if name not in stopping]
     if not is_exact and "shuffle" in names:
         names.remove("shuffle")
-    if config.learning_rate is None:
+    if "learning_rate" not in controls:
         warn_ignored(
             names, 'by partial_fit with learning_rate="auto". Set learning_rate to a number'
         )
@@ -140,7 +86,7 @@ def split_validation_rows(
 ) -> tuple[DesignMatrix, DesignMatrix]:
     """Return `matrix` with zero weight on a random fraction of its rows, and a copy of those."""
     check_solver_supported(matrix.shape, config)
-    assert isinstance(matrix, LocalMatrix)
+    matrix = matrix.require_row_access()
     weights = np.ones(len(matrix.Y)) if matrix.weights is None else matrix.weights.copy()
     if not len(rows := np.flatnonzero(weights)):
         matrix.center().check_total_weight()
@@ -205,7 +151,7 @@ def build_start(
     """Return `coef_init` and `intercept_init`. A missing one is the warm start's, or zero."""
     if arguments.coef_init is None and arguments.intercept_init is None:
         return warm_start
-    _, d, k, *_ = matrix.shape
+    d, k = matrix.shape.n_features, matrix.shape.n_targets
     start = warm_start or SolverResult(np.zeros((k, d)), intercept=np.zeros(k))
     coef, intercept = start.coef, start.intercept
     if arguments.coef_init is not None:

@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import DesignMatrix, LocalMatrix
-from .._data.device_array import to_device
-from .._data.device_input import get_host_dtype, is_dispatched
-from .._data.labels import EncodedLabels
-from .._data.validation import (
+from .._data import DesignMatrix, LocalMatrix, get_host_dtype, to_device
+from .._validation import (
+    EncodedLabels,
     get_feature_attributes,
     is_dask,
+    is_dispatched,
     validate_matrix,
     validate_sample_weight,
     validate_targets,
@@ -28,9 +27,9 @@ class TrainingData(NamedTuple):
 def prepare_training_data(X: Any, y: Any, sample_weight: Any, fit_intercept: bool) -> TrainingData:
     encoding = y.encoding if isinstance(y, EncodedLabels) else None
     if is_dask(X):
-        from .._data import dask_input
+        from .._validation.dask import prepare_dask_matrix
 
-        data = TrainingData(*dask_input.prepare_dask_matrix(X, y, sample_weight, fit_intercept))
+        data = TrainingData(*prepare_dask_matrix(X, y, sample_weight, fit_intercept))
     else:
         values = validate_matrix(X)
         n_samples, n_features = values.shape

@@ -1,14 +1,15 @@
 """The Cholesky factorization of a Gram matrix plus one penalty, and its conditioning."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .._data.parallel_arrays import copy_matrix
-from .._runtime.threads import run_interruptible
+from .._data import Tensor, is_device_array, to_host, unwrap_tensor
+from .._runtime import copy_matrix, use_blas_threads
 from .._types import Array
-from .factorization import Factorization
+from .device_cholesky import factorize_on_device, solve_on_device
+from .factorization import Factorization, invert_triangular
 from .vectors import get_random_vectors
 
 # With its diagonal scaled to one, a Gram matrix's eigenvalues below these may be rounding errors.
@@ -25,6 +26,9 @@ class CholeskyFactorization(Factorization):
 
     def solve(self, rhs: Array) -> Array:
         return solve_cholesky(self.upper, rhs)
+
+    def compute_inverse_root(self) -> Array:
+        return invert_triangular(self.upper)
 
     def has_eigenvalues_above(self, bound: float) -> bool:
         """Return whether the matrix, divided by `scales` on both sides, exceeds `bound`."""
@@ -51,16 +55,28 @@ class CholeskyFactorization(Factorization):
         return self.solve(self.scales * get_random_vectors(len(self.scales)))
 
 
+class DeviceCholeskyFactorization(CholeskyFactorization):
+    def __init__(self, lower: Tensor, scales: Array) -> None:
+        self.lower, self.scales = lower, scales
+
+    @cached_property
+    def upper(self) -> Array:  # type: ignore[override]
+        return np.asfortranarray(to_host(self.lower).T)
+
+    def solve(self, rhs: Array) -> Array:
+        return solve_on_device(self.lower, rhs)
+
+
 def factorize_cholesky(
     gram: Array, penalty: Array | float, scales: Array, min_eigenvalue: float = 0.0
 ) -> CholeskyFactorization | None:
     """Factorize gram + diag(penalty), or return None if an eigenvalue is below the minimum."""
-    if isinstance(gram, np.ndarray):
-        factorization = _factorize_on_host(gram, penalty, scales)
+    factorization: CholeskyFactorization | None
+    if is_device_array(gram):
+        lower = factorize_on_device(unwrap_tensor(gram), penalty)
+        factorization = None if lower is None else DeviceCholeskyFactorization(lower, scales)
     else:
-        from .device_cholesky import factorize_on_device  # which imports this module
-
-        factorization = factorize_on_device(gram.tensor, penalty, scales)
+        factorization = _factorize_on_host(gram, penalty, scales)
     if factorization and min_eigenvalue and not factorization.has_eigenvalues_above(min_eigenvalue):
         return None
     return factorization
@@ -71,9 +87,9 @@ def _factorize_on_host(
 ) -> CholeskyFactorization | None:
     matrix, size = copy_matrix(gram), len(gram)
     matrix.ravel()[:: size + 1] += penalty
-    # In place, this takes half the time of numpy.linalg.cholesky, and also releases the GIL.
-    factorize = partial(lapack.dpotrf, matrix.T, overwrite_a=True, clean=False)
-    upper, has_failed = run_interruptible(factorize, size**3 / 3)
+    # In place, this takes half the time of numpy.linalg.cholesky.
+    with use_blas_threads(size**3 / 3):
+        upper, has_failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
     return None if has_failed else CholeskyFactorization(upper, scales)
 
 
@@ -81,5 +97,5 @@ def solve_cholesky(upper: Array, rhs: Array) -> Array:
     """Solve U'U x = b for each row b of `rhs` (m, size). U is in column-major order."""
     if len(rhs) == 1:  # LAPACK repacks the factor, which takes longer than one vector's solve
         return blas.dtrsv(upper, blas.dtrsv(upper, rhs[0], trans=1))[None]
-    flops = 2 * rhs.size * len(upper)
-    return run_interruptible(lambda: lapack.dpotrs(upper, rhs.T)[0].T, flops)
+    with use_blas_threads(2 * rhs.size * len(upper)):
+        return lapack.dpotrs(upper, rhs.T)[0].T

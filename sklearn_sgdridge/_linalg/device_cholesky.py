@@ -1,35 +1,19 @@
 """The Cholesky factorization of a Gram matrix that is on a device, computed and kept there."""
 
 from contextlib import nullcontext
-from functools import cached_property
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_cupy_array
 
-from .._data.device_array import Tensor, get_namespace, to_device, to_host
+from .._data import Tensor, get_namespace, to_device, to_host
 from .._types import Array
-from .cholesky import CholeskyFactorization
 
 
-class DeviceCholeskyFactorization(CholeskyFactorization):
-    def __init__(self, lower: Tensor, scales: Array) -> None:
-        self.lower, self.scales = lower, scales
+def factorize_on_device(gram: Tensor, penalty: Array | float) -> Tensor | None:
+    """Return the lower factor of gram + diag(penalty), or None if it is not positive definite."""
+    from array_api_compat import is_cupy_array
 
-    @cached_property
-    def upper(self) -> Array:  # type: ignore[override]
-        return np.asfortranarray(to_host(self.lower).T)
-
-    def solve(self, rhs: Array) -> Array:
-        forward = _solve_triangular(self.lower, to_device(rhs, self.lower).T, is_upper=False)
-        return np.ascontiguousarray(to_host(_solve_triangular(self.lower.T, forward, True).T))
-
-
-def factorize_on_device(
-    gram: Tensor, penalty: Array | float, scales: Array
-) -> CholeskyFactorization | None:
-    """Factorize gram + diag(penalty), or return None if it is not positive definite."""
     xp = get_namespace(gram)
     matrix = xp.eye(gram.shape[0], dtype=gram.dtype, device=gram.device)
     matrix *= to_device(np.asarray(penalty, np.float64), gram)
@@ -44,11 +28,19 @@ def factorize_on_device(
     except getattr(xp.linalg, "LinAlgError", np.linalg.LinAlgError):
         return None
     is_definite = xp.all(xp.linalg.diagonal(lower) > 0)
-    return DeviceCholeskyFactorization(lower, scales) if is_definite else None
+    return lower if is_definite else None
+
+
+def solve_on_device(lower: Tensor, rhs: Array) -> Array:
+    """Solve L L' x = b for each row b of `rhs` (m, size)."""
+    forward = _solve_triangular(lower, to_device(rhs, lower).T, is_upper=False)
+    return np.ascontiguousarray(to_host(_solve_triangular(lower.T, forward, is_upper=True).T))
 
 
 def _solve_triangular(matrix: Tensor, rhs: Tensor, is_upper: bool) -> Any:
     """The standard has only the general solver, which factorizes `matrix` again."""
+    from array_api_compat import is_cupy_array
+
     linalg = get_namespace(matrix).linalg
     if is_cupy_array(matrix):
         from cupyx.scipy.linalg import solve_triangular

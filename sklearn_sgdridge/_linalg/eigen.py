@@ -1,17 +1,15 @@
 """Eigendecompositions of a Gram matrix, each of which serves any number of alphas."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from .._data.device_array import get_namespace, to_host
-from .._runtime.threads import run_interruptible
+from .._data import get_namespace, to_host, unwrap_tensor
+from .._runtime import use_blas_threads
 from .._types import EPS, Array
-from .qr import compute_least_cost_basis, express_in_basic_columns
-from .rank import estimate_column_noise, reveal_rank
+from .rank import remove_dependent_columns
 from .vectors import compute_norms, estimate_sum_error
 
 # Measured errors of eigenvalues and singular values stay below a quarter of this times the largest.
@@ -40,10 +38,9 @@ def decompose_symmetric(gram: Array, diagonal: Array, n_terms: int) -> tuple[Arr
     Each entry of `gram` (m, m) is a sum of `n_terms` terms. `diagonal` (m,) is its diagonal before
     centering was finished, which sets their rounding.
     """
-    if isinstance(gram, np.ndarray):  # unlike SciPy's, NumPy's eigh releases the GIL
-        values, vectors = run_interruptible(lambda: np.linalg.eigh(gram.T), 9 * len(gram) ** 3)
-    else:
-        values, vectors = map(to_host, get_namespace(gram.tensor).linalg.eigh(gram.tensor))
+    tensor = unwrap_tensor(gram)
+    with use_blas_threads(9 * len(gram) ** 3):
+        values, vectors = map(to_host, get_namespace(tensor).linalg.eigh(tensor.T))
     entry_error = estimate_sum_error(n_terms) * diagonal.max(initial=0.0)
     return values, vectors, DECOMPOSITION_ERROR * np.abs(values).max(initial=0.0) + entry_error
 
@@ -55,8 +52,8 @@ def decompose_rows(
 
     `column_norms` (d,) are those of the data before centering.
     """
-    decompose = partial(_decompose_rows, rows, penalty_factor, column_norms, max_error)
-    return run_interruptible(decompose, 25 * rows[0].size * len(rows[0]))
+    with use_blas_threads(25 * rows[0].size * len(rows[0])):
+        return _decompose_rows(rows, penalty_factor, column_norms, max_error)
 
 
 def _decompose_rows(
@@ -64,7 +61,12 @@ def _decompose_rows(
 ) -> Eigenbasis:
     (X, Y), is_penalized = rows, penalty_factor > 0
     scales = np.where(is_penalized, penalty_factor, 1.0) ** -0.5
-    R, Y, subspace = _remove_dependent_columns(X * scales, Y, is_penalized, column_norms)
+    # The subspace has orthonormal columns, and holds the solution for every alpha.
+    penalty = np.where(is_penalized, np.inf, 0.0)
+    R, Y, subspace, _ = remove_dependent_columns(
+        X * scales, Y, penalty, np.ones(len(scales)), column_norms
+    )
+    subspace = np.eye(len(scales)) if subspace is None else subspace
     is_free = np.vecdot(subspace.T, subspace.T * is_penalized) < 0.5
     if n_free := int(np.count_nonzero(is_free)):  # eliminate unpenalized directions first
         order = np.argsort(~is_free, kind="stable")
@@ -87,24 +89,6 @@ def _decompose_rows(
     projections = np.hstack([Y[free].T, Y[penalized].T @ U])
     error = min(float(errors.max(initial=0.0)), max_error)
     return Eigenbasis(values, basis, projections, error, min_alpha)
-
-
-def _remove_dependent_columns(
-    X: Array, Y: Array, is_penalized: Array, column_norms: Array
-) -> tuple[Array, Array, Array]:
-    """Return square rows R (r, r) and Y (r, k), for the coefficients in a subspace (d, r).
-
-    The subspace has orthonormal columns, and holds the solution for every alpha.
-    """
-    noise = estimate_column_noise(X, column_norms, np.where(is_penalized, np.inf, 0.0))
-    table, basic, _ = reveal_rank(np.hstack([X / noise, Y]), is_penalized)
-    X, Y = np.split(table, [len(noise)], axis=1)
-    if len(basic) == len(noise):
-        return X * noise, Y, np.eye(len(noise))
-    dependency = express_in_basic_columns(X, basic)
-    dependency *= (is_penalized[basic, None] == is_penalized) * noise / noise[basic, None]
-    subspace = compute_least_cost_basis(dependency, basic, np.ones(len(noise)))
-    return (X * noise) @ subspace, Y, subspace
 
 
 def _compute_svd(R: Array, max_error: float) -> tuple[Array, Array, Array, Array]:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .._types import Array
 from .vectors import compute_norms
@@ -30,6 +31,10 @@ class Factorization(ABC):
     def solve(self, rhs: Array) -> Array:
         """Return the solution for each row of `rhs` (m, size)."""
 
+    @abstractmethod
+    def compute_inverse_root(self) -> Array:
+        """Return L (size, rank) for which `solve` multiplies by L L'."""
+
     def solve_least_squares(self, rhs: Array) -> Array:
         """Solve for the system's own `rhs`, without the normal equations if possible."""
         return self.solve(rhs)
@@ -40,3 +45,8 @@ class Factorization(ABC):
         Each equation is perturbed by `noise` (m,) times the norm of its column.
         """
         return np.full(len(W), np.inf), np.full(len(W), np.inf)
+
+
+def invert_triangular(upper: Array) -> Array:
+    """Return the inverse of the upper triangle of a square matrix, which may be empty."""
+    return np.triu(lapack.dtrtri(upper)[0]) if len(upper) else np.empty((0, 0))

@@ -9,18 +9,24 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .._data import DesignMatrix, MatrixShape
-from .._linalg.eigen import DECOMPOSITION_ERROR
-from .._runtime.threads import raise_if_cancelled
-from .._solvers import SolverConfig, SolverResult, TerminationStatus, solve_ridge
-from .._solvers.decomposition import compute_spectrum
-from .._solvers.gram_factor import has_underflow
-from .._solvers.product_cache import ProductCache
-from .._solvers.result import EpochRecord
-from .._solvers.selection import select_solver
-from .._solvers.spectrum import Spectrum
-from .._solvers.systems import PrimalSystem
+from .._linalg import DECOMPOSITION_ERROR
+from .._runtime import raise_if_cancelled
+from .._solvers import (
+    EpochRecord,
+    PlanRequest,
+    PrimalSystem,
+    ProductCache,
+    SolverConfig,
+    SolverResult,
+    Spectrum,
+    TerminationStatus,
+    compute_spectrum,
+    has_underflow,
+    select_plan,
+    solve_ridge,
+)
 from .._types import Array
-from .alpha_grid import N_DEFAULT_ALPHAS, estimate_alpha_range
+from .grid import N_DEFAULT_ALPHAS, estimate_alpha_range
 from .row_passes import predict_rows
 from .shifted_cg import solve_shifted
 from .warm_starts import N_START_SOLUTIONS, extrapolate_start
@@ -45,10 +51,12 @@ class PathBatch(NamedTuple):
 
 
 def select_path_method(shape: MatrixShape, config: SolverConfig, n_alphas: int) -> PathMethod:
-    step = select_solver(shape._replace(n_targets=shape.n_targets * n_alphas), config, n_alphas)[0]
-    if step.solver != "direct":
+    shape = replace(shape, n_targets=shape.n_targets * n_alphas)
+    step = select_plan(PlanRequest.from_config(shape, config, n_alphas))[0]
+    if step.method.solver != "direct":
         return "iterative"
-    return "direct" if config.positive or step.method == "cholesky" else "spectrum"
+    is_per_alpha = step.gram_spec is not None and not step.method.shares_alphas
+    return "direct" if config.positive or is_per_alpha else "spectrum"
 
 
 @dataclass
@@ -140,7 +148,7 @@ class RidgePath:
         return alphas * self.alpha_scale >= self.spectrum.eigen.min_alpha
 
     def _iter_spectrum_batches(self, alphas: Array, indices: Array) -> Iterator[PathBatch]:
-        _, n_features, n_targets, *_ = self.matrix.shape
+        n_features, n_targets = self.matrix.shape.n_features, self.matrix.shape.n_targets
         size = BATCH_VALUES // (len(indices) * n_features) + 1
         for start in range(0, n_targets, size):
             targets = np.arange(start, min(start + size, n_targets))

@@ -4,9 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from .._data import DesignMatrix, SufficientStatistics, merge_statistics
-from .._data.design_matrix import add_results
-from .._data.row_block import RowBlock
+from .._data import DesignMatrix, RowBlock, SufficientStatistics, add_results, merge_statistics
 from .._types import Array
 
 # Values of a tile of X and of its predictions: 2 MiB, unless that is fewer rows than a matrix

@@ -6,14 +6,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._data import SufficientStatistics
-from .._data.prediction import compute_r2
+from .._data import SufficientStatistics, compute_r2
 from .._types import Array
-from .k_fold import KFoldValidation
-from .leave_one_out import LeaveOneOut
+from .k_fold.splits import count_rows
+from .k_fold.validation import KFoldValidation
+from .leave_one_out.validation import LeaveOneOut
 from .path import RidgePath
 from .row_passes import summarize_targets
-from .splits import count_rows
 
 # The predictions or coefficients that a scorer is given at a time: 32 MiB, or a quarter of X.
 MIN_BATCH_VALUES, BATCH_FRACTION = 2**22, 0.25
@@ -54,7 +53,9 @@ class Evaluator:
     def score(self, alphas: Array) -> Array:
         if isinstance(metric := self.options.metric, str):
             return self._score_squared_errors(metric, alphas)
-        n, d, k, n_entries, *_ = self.validation.matrix.shape
+        shape = self.validation.matrix.shape
+        n, d = shape.n_samples, shape.n_features
+        k, n_entries = shape.n_targets, shape.n_entries
         size = int(max(MIN_BATCH_VALUES, BATCH_FRACTION * n_entries) / (k * max(n, d))) + 1
         batches = np.split(alphas, range(size, len(alphas), size))
         return np.hstack([self._call_scorer(metric, batch) for batch in batches])

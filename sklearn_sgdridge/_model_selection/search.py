@@ -6,19 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import EXACT_GRAM, DesignMatrix, MatrixShape, SufficientStatistics
-from .._linalg.rank import factorize_pivoted
-from .._linalg.vectors import scatter_columns
-from .._solvers import SolverConfig, SolverResult
-from .._solvers.cost_model import is_qr_feasible
-from .._solvers.selection import check_solver_supported
+from .._linalg import factorize_pivoted, scatter_columns
+from .._solvers import SolverConfig, SolverResult, check_solver_supported, is_qr_feasible
 from .._types import Array
-from .alpha_grid import N_DEFAULT_ALPHAS, propose_alphas
-from .fold_data import FoldData
-from .k_fold import KFoldValidation
-from .leave_one_out import LeaveOneOut
+from .grid import N_DEFAULT_ALPHAS, propose_alphas
+from .k_fold.fold_data import FoldData
+from .k_fold.splits import Split
+from .k_fold.validation import KFoldValidation
+from .leave_one_out.validation import LeaveOneOut
 from .path import RidgePath, select_path_method
 from .scoring import Evaluator, ScoringOptions
-from .splits import Split
 
 # The largest eigendecomposition that leave-one-out takes on: about ten seconds on two cores.
 MAX_LEAVE_ONE_OUT_SIZE = 4096
@@ -51,7 +48,7 @@ class SearchResult(NamedTuple):
 
 def supports_leave_one_out(shape: MatrixShape, config: SolverConfig) -> bool:
     """Return whether one decomposition is affordable, and gives each row's exact residual."""
-    n, d = shape[:2]
+    n, d = shape.n_samples, shape.n_features
     is_wide_feasible = n <= MAX_LEAVE_ONE_OUT_SIZE and (shape.is_local or is_qr_feasible(n, d))
     return not config.positive and (d <= MAX_LEAVE_ONE_OUT_SIZE or is_wide_feasible)
 
@@ -61,7 +58,7 @@ def search_alphas(
 ) -> SearchResult:
     """`matrix` needs its row offsets, unless leave-one-out is scored by squared errors alone."""
     check_solver_supported(matrix.shape, config)
-    n_features, n_targets = matrix.shape[1:3]
+    n_features, n_targets = matrix.shape.n_features, matrix.shape.n_targets
     matrix, columns = matrix.drop_empty_columns() or (matrix, None)
     if columns is not None and config.penalty_factor is not None:
         config = config._replace(penalty_factor=config.penalty_factor[columns])
@@ -126,7 +123,7 @@ def _prepare_validation(
     """Make the first pass over the rows."""
     alphas, verbose, config = options.alphas, bool(config.verbose), config._replace(verbose=0)
     min_alpha = 0.0 if isinstance(alphas, int) else float(alphas.min())
-    n, d = matrix.shape[:2]
+    n, d = matrix.shape.n_samples, matrix.shape.n_features
     is_tall = d <= n or not (matrix.shape.is_local or d > MAX_LEAVE_ONE_OUT_SIZE)
     if options.splits is not None:
         n_alphas = max(alphas, N_DEFAULT_ALPHAS) if isinstance(alphas, int) else len(alphas)

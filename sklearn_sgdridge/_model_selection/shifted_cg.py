@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import DesignMatrix
-from .._runtime.threads import raise_if_cancelled
+from .._runtime import raise_if_cancelled
 from .._types import Array
 
 # Residuals are buffered for this many iterations, and applied to all alphas by one matrix product.
@@ -31,7 +31,7 @@ def solve_shifted(
 ) -> ShiftedSolution:
     """Solve for one target. `penalty` holds positive alphas (A,), ascending, and factors (d,)."""
     (alphas, factors), statistics = penalty, matrix.statistics
-    scales = (statistics.sum_squares[: len(factors)] > 0) * factors**-0.5
+    scales = np.where(statistics.sum_squares[: len(factors)] > 0, factors**-0.5, 0.0)
     rhs = statistics.cross_products[target] * scales
     y_norm = statistics.sum_squares[len(factors) + target] ** 0.5
     # The recurrence runs on the first alpha, and the residual of each is `ratios` times its own.

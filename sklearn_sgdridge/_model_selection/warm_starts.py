@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._linalg.vectors import compute_norms, divide_safely
+from .._linalg import compute_norms, divide_safely
 from .._solvers import SolverResult
 from .._types import Array
 

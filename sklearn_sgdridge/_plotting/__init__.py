@@ -1,1 +1,6 @@
 """Displays in scikit-learn's style."""
+
+from .alpha_path import AlphaPathDisplay
+from .convergence import ConvergenceDisplay
+
+__all__ = ["AlphaPathDisplay", "ConvergenceDisplay"]

@@ -4,9 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._estimators.classifier_cv import SGDRidgeClassifierCV
-from .._estimators.pipelines import get_feature_names
-from .._estimators.ridge_cv import SGDRidgeCV
+from .._estimators import SGDRidgeClassifierCV, SGDRidgeCV, get_feature_names
 from .axes import add_legend, get_fitted_model, get_two_axes, merge_line_style
 
 LINE_STYLES = ("-", "--", "-.", ":")

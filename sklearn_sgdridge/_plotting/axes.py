@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.device_attributes import get_host_model
-from .._estimators.pipelines import get_final_estimator
+from .._estimators import get_final_estimator, get_host_model
 
 # Beyond this many points, markers would hide the line.
 MAX_MARKERS = 40

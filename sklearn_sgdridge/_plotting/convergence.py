@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._estimators.classifier import SGDRidgeClassifier
-from .._estimators.ridge import SGDRidge
-from .._solvers.config import DEFAULT_TOLERANCE
+from .._estimators import SGDRidge, SGDRidgeClassifier
+from .._solvers import DEFAULT_TOLERANCE
 from .._types import EPS
 from .axes import add_legend, get_fitted_model, get_two_axes, merge_line_style
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._linalg.cholesky import MIN_EIGENVALUE, CholeskyFactorization, factorize_cholesky
+from .._linalg import MIN_EIGENVALUE, CholeskyFactorization, factorize_cholesky
 from .._types import Array
 from .base import JITTER, CurvatureEstimate, HessianDiagonal, Preconditioner
 
@@ -32,10 +32,10 @@ class DiagonalPreconditioner(Preconditioner):
         if block_size := min(block_size, int(is_candidate.sum())):
             scores = np.where(is_candidate, np.nan_to_num(ratios), 0.0)
             block = np.sort(np.argpartition(-scores, block_size - 1)[:block_size])
-            if is_wide and 1 < (boost := scores[block].min()) < MAX_WIDE_CONDITION:
+            if is_wide and 1 < (penalty_scale := scores[block].min()) < MAX_WIDE_CONDITION:
                 # Wide data has a large null space, so scale the other columns nearly alike. On
                 # word counts this takes a third of the epochs.
-                penalty, ratios = boost * penalty, ratios + (boost - 1)
+                penalty, ratios = penalty_scale * penalty, ratios + (penalty_scale - 1)
             if len(block := block[hessian.values[block] > 0]):
                 shift = self._factorize_block(block, compute_gram(block), penalty[block])
                 # Only the shift's excess over the penalty can hide an error in the block.

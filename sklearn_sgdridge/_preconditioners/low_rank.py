@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from .._data.parallel_arrays import add_arrays
-from .._linalg.cholesky import CholeskyFactorization, factorize_cholesky
-from .._linalg.vectors import divide_safely
-from .._runtime.threads import get_thread_count, parallel_map
+from .._linalg import CholeskyFactorization, divide_safely, factorize_cholesky
+from .._runtime import add_arrays, get_thread_count, parallel_map
 from .._types import Array
 from .base import JITTER, CurvatureEstimate, HessianDiagonal, Preconditioner
 

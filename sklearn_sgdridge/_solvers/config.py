@@ -61,15 +61,6 @@ class SolverConfig(NamedTuple):
     # The control that selected `solver` under solver="auto"; empty if the user named the solver.
     solver_origin: str = ""
 
-    @property
-    def requested_solver(self) -> str:
-        """`solver`, or the one that another parameter implies."""
-        if self.solver != "auto":
-            return self.solver
-        if self.learning_rate is not None:
-            return "sgd"
-        return "auto" if self.batch_size is None else "svrg"
-
     def get_alpha_scale(self, total_weight: float) -> float:
         """Return the factor from the `alpha` parameter to the penalty in the objective."""
         return 1.0 if self.scale_alpha else total_weight

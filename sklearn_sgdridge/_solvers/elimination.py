@@ -13,26 +13,18 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from .._data import GramSpec, LocalMatrix
-from .._data.column_products import read_columns
-from .._data.parallel_arrays import add_low_rank
-from .._linalg.eigen import decompose_rows
-from .._linalg.vectors import compute_norms, scatter_columns
+from .._data import GramSpec, read_columns
+from .._linalg import compute_norms, decompose_rows, scatter_columns
 from .._preconditioners import CurvatureEstimate, DiagonalPreconditioner, Preconditioner
+from .._runtime import add_low_rank
 from .._types import Array
-from .cost_model import CostModel
 from .result import SolverResult
-from .selection import find_dominant_columns, is_sdca_suitable
+from .selection.column_norms import find_eliminated_columns
 from .systems import DualSystem, PrimalSystem
 
 # The relative error in D's singular values above which Jacobi's SVD is used: a hundredth of the
 # default `tol`.
 MAX_SVD_ERROR = 1e-8
-# Columns such as years or areas leave the dual form accurate, but slow "cg" down. They are
-# recognized by this ratio between adjacent sums of squares, which is at most 4 under Zipf's law.
-MIN_GAP_RATIO = 100
-# Each costs one pass, so that this many cost less than `cost_model.SPARSE_TRIAL_EPOCHS`.
-MAX_GAP_COLUMNS = 16
 
 
 class DenseBlock(NamedTuple):
@@ -48,47 +40,8 @@ class DenseBlock(NamedTuple):
         return (projections * (1 - self.shrinkage)) @ self.basis.T
 
 
-def find_eliminated_columns(system: PrimalSystem) -> Array:
-    """Return the indices of the dominant columns, or none if they cannot be eliminated."""
-    shape = system.matrix.shape
-    if not (shape.is_sparse and shape.is_local and system.free_columns is None):
-        return np.empty(0, np.intp)
-    # D must be no larger than X, and U'X no larger than a low-rank preconditioner.
-    max_count = min(shape.n_entries // shape.n_samples, CostModel(shape).get_sketch_size())
-    alpha = system.alphas.min()
-    is_eliminated = find_dominant_columns(system.matrix.statistics, alpha)
-    is_eliminated |= _find_columns_above_gap(
-        system.diagonal, alpha, min(max_count, MAX_GAP_COLUMNS)
-    )
-    columns = np.flatnonzero(is_eliminated)
-    return columns if len(columns) <= max_count else columns[:0]
-
-
-def _find_columns_above_gap(squares: Array, alpha: float, max_count: int) -> Array:
-    """Return a mask (d,) of at most `max_count` columns that are far larger than all others."""
-    largest = np.sort(np.partition(squares, -max_count - 1)[-max_count - 1 :])
-    has_gap = largest[1:] > MIN_GAP_RATIO * (largest[:-1] + alpha)
-    return squares >= largest[1:].min(initial=np.inf, where=has_gap)
-
-
-def zero_diagonal(system: PrimalSystem, columns: Array) -> Array:
-    """Return a copy of `system.diagonal` with zeros in `columns`."""
-    diagonal = system.diagonal.copy()
-    diagonal[columns] = 0
-    return diagonal
-
-
-def is_remainder_well_conditioned(system: PrimalSystem, columns: Array) -> bool:
-    """Return whether "sdca", which cannot eliminate `columns`, would be selected without them."""
-    if not len(columns) or system.n_rows >= system.size:
-        return False
-    statistics = system.matrix.statistics._replace(sum_squares=zero_diagonal(system, columns))
-    return bool(statistics.sum_squares.any()) and is_sdca_suitable(statistics, system.alphas[0])
-
-
 def decompose_block(system: PrimalSystem, columns: Array) -> DenseBlock:
-    matrix = system.matrix
-    assert isinstance(matrix, LocalMatrix)
+    matrix = system.matrix.require_row_access()
     values = read_columns(matrix, columns)
     if matrix.weights is not None:
         values *= np.sqrt(matrix.weights)[:, None]

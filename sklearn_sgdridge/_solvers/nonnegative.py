@@ -4,16 +4,14 @@ import numpy as np
 from scipy.optimize import nnls
 
 from .._data import EXACT_GRAM
-from .._linalg.rank import factorize_pivoted
-from .._linalg.vectors import compute_norms
+from .._linalg import compute_norms, factorize_pivoted
 from .._types import EPS, TINY, Array
 from .config import SolverConfig
-from .cost_model import is_gram_feasible, is_qr_feasible
-from .direct import factorize_system
-from .plan import run_plan
+from .direct.closed_form import factorize_system
+from .fallback import run_plan
 from .result import EpochLog, SolverResult, TerminationStatus
-from .selection import SolverPlan
 from .systems import PrimalSystem
+from .task import Plan
 
 # While the free set is still changing, two digits are enough to tell how.
 COARSE_TOLERANCE = 1e-2
@@ -29,14 +27,14 @@ BACKTRACKING_FACTOR, MIN_STEP_SIZE = 4, 1e-3
 
 
 def solve_nonnegative(
-    plan: SolverPlan,
+    plan: Plan,
     system: PrimalSystem,
     config: SolverConfig,
     log: EpochLog,
     start: SolverResult | None,
 ) -> SolverResult:
     """Solve for one target. The objective falls in every round, so no free set recurs."""
-    tol, is_direct = config.tol, plan[0].solver == "direct"
+    tol, is_direct = config.tol, plan[0].method.solver == "direct"
     start = (_run_nnls(system) if is_direct else start) or SolverResult(np.zeros(system.rhs.shape))
     w = np.maximum(start.coef, 0)
     R = system.compute_residual(w) if w.any() else system.rhs
@@ -48,7 +46,7 @@ def solve_nonnegative(
     # Columns with a zero gradient may share the work of others, for a smaller norm.
     is_free = ((w > 0) | (-estimate_noise() < R)) & is_variable
     result, previous_w = start, None
-    sign_margin = SIGN_MARGIN if not is_direct and plan[-1].solver == "direct" else 1
+    sign_margin = SIGN_MARGIN if not is_direct and plan[-1].method.solver == "direct" else 1
     was_projected = was_filtered = False
     round_tol = tol if w.any() else max(tol, COARSE_TOLERANCE)
     for _ in range(10 * system.size + 100):
@@ -122,13 +120,11 @@ def _find_norm_reducing_columns(system: PrimalSystem, w: Array) -> Array:
     That is the sign of the residual's derivative in alpha, which stays above rounding where alpha
     is so small that the residual itself does not.
     """
-    used, shape = np.flatnonzero(w), (system.n_rows, system.size)
-    methods = ["cholesky"] * is_gram_feasible(*shape) + ["qr"] * is_qr_feasible(*shape)
-    for method in methods if len(used) else ():
-        if factorization := factorize_system(face := system.select_columns(used), method):
-            shrinkage = face.to_result(factorization.solve(face.penalty_factor * w[:, used])).coef
-            return system.matmat(shrinkage) > 0
-    return np.zeros(w.shape, bool)
+    face = system.select_columns(used := np.flatnonzero(w))
+    if not len(used) or (factorization := factorize_system(face)) is None:
+        return np.zeros(w.shape, bool)
+    shrinkage = face.to_result(factorization.solve(face.penalty_factor * w[:, used])).coef
+    return system.matmat(shrinkage) > 0
 
 
 def _take_projected_step(

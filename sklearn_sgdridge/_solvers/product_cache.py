@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data import EXACT_GRAM, DesignMatrix, GramSpec, LocalMatrix, SufficientStatistics
+from .._data import EXACT_GRAM, DesignMatrix, GramSpec, SufficientStatistics
 from .._types import Array
 
 
@@ -41,14 +41,11 @@ class ProductCache:
         """Return the cache of the transposed matrix, whose first pass may form `spec`."""
         key = () if excluded_columns is None else tuple(excluded_columns.tolist())
         if self._transposed is None or key != self._transposed_key:
-            assert isinstance(self.matrix, LocalMatrix)
-            transposed = self.matrix.transpose()
+            weights = None
             if key:
-                weights = np.ones(transposed.shape.n_samples)
+                weights = np.ones(self.matrix.shape.n_features)
                 weights[excluded_columns] = 0
-                transposed = LocalMatrix(
-                    transposed.X, transposed.Y, weights, False, transposed.row_origin
-                )
+            transposed = self.matrix.require_row_access().transpose(weights)
             self._transposed = ProductCache(transposed.center(spec), spec)
             self._transposed_key = key
         return self._transposed

@@ -7,8 +7,8 @@ sets one a_i to its optimal value. After each epoch the dual is minimized over t
 import numpy as np
 from scipy.linalg import blas
 
-from .._data import LocalMatrix
-from .._data.row_access import (
+from .._data.rows import (
+    RowSampler,
     RowSource,
     apply_scale,
     compute_row_dot,
@@ -17,15 +17,14 @@ from .._data.row_access import (
     get_shuffled_row,
     unsigned,
 )
-from .._data.row_sampler import RowSampler
-from .._linalg.vectors import compute_norms, divide_safely
-from .._runtime.compilation import compile_kernel
+from .._linalg import compute_norms, divide_safely
+from .._runtime.jit import compile_kernel
 from .._types import Array
 from .result import EpochRecord, SolverResult, TerminationStatus
-from .selection import ALTERNATIVES
+from .selection.plan import ALTERNATIVES
 from .task import SolverTask
 
-# Where "auto" selects "sdca", it expects fewer epochs than the second, and then falls back.
+# Where "auto" selects "sdca", it falls back after MAX_EPOCHS_WITH_FALLBACK epochs.
 MAX_EPOCHS, MAX_EPOCHS_WITH_FALLBACK = 5000, 1000
 # Minimizing over three moves took a third of the epochs on weakly penalized text; more gave little.
 N_MOVES = 3  # `_finish_move` and `_add_moves` are unrolled for this count
@@ -77,11 +76,10 @@ class DualState:
     """One vector [w | a] of shape (d + n,) for each target, with w = X'a / penalty_factor."""
 
     def __init__(self, task: SolverTask) -> None:
-        matrix = task.system.matrix
-        assert isinstance(matrix, LocalMatrix)
+        matrix = task.system.matrix.require_row_access()
         self.matrix, self.alpha = matrix, float(task.system.alphas[0])
         self.sampler, factors = RowSampler(matrix, center=True), task.config.penalty_factor
-        (n, d), k = matrix.shape[:2], len(task.system.targets)
+        n, d, k = matrix.shape.n_samples, matrix.shape.n_features, len(task.system.targets)
         self.weights = np.ones(n) if matrix.weights is None else matrix.weights
         self.row_penalty = np.where(self.weights > 0, self.alpha / self.weights, 0.0)
         self.y = matrix.center_targets(task.system.targets)
@@ -120,7 +118,7 @@ class DualState:
                     self._get_rows(order), per_row, mean_products, (w[None], a), sums[k]
                 )
                 blas.daxpy(self.scaled_mean, w, a=-total)  # in place
-            excess = a.sum() * self.matrix.fit_intercept
+            excess = a.sum() if self.matrix.fit_intercept else 0.0
             a -= excess / total_weight * self.weights  # the optimal step that leaves w unchanged
             self._extrapolate(k, index, sums[k, 2] + self.alpha * excess**2 / total_weight)
         return self.alpha * sums[:, 0].mean() / total_weight, np.sqrt(self.alpha * sums[:, 1])
@@ -155,7 +153,7 @@ class DualState:
     def _start_from(self, start: SolverResult) -> None:
         """Take the optimal multiple of an earlier dual, or of the one that its residuals imply."""
         if start.dual_coef is not None and start.dual_coef.shape == self.a.shape:
-            self.a[:] = start.dual_coef * (self.weights > 0)
+            self.a[:] = np.where(self.weights > 0, start.dual_coef, 0.0)
         else:
             self.a[:] = (self.y - self.matrix.matmat(start.coef)) * self.weights / self.alpha
         self._recompute_coefficients()

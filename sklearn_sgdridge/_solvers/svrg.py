@@ -8,16 +8,16 @@ import numpy as np
 
 from .._preconditioners import Preconditioner
 from .._types import Array
-from .cg import ConjugateGradientSolver
-from .cost_model import MINIBATCH_FRACTION, N_MINIBATCHES
+from .cg.solver import ConjugateGradientSolver
+from .selection.cost_model import MINIBATCH_FRACTION, N_MINIBATCHES
 from .task import SolverTask
 
 # Without a sketch, steps must be short to be stable, and larger batches than this gain nothing.
 SMALL_BATCH_SIZE = 64
 # Steps are stable if the preconditioner counts as a sample of this many rows for each unknown.
 STABLE_ROWS_PER_UNKNOWN = 4
-# Where an epoch leaves more than this fraction of the residual, the noise costs more conjugacy
-# than the steps gain, so they are halved, down to this fraction of their first length.
+# Where an epoch leaves more than SLOW_RATE of the residual, the noise costs more conjugacy than
+# the steps gain, so they are halved, by a factor of at most MAX_STEP_REDUCTION in all.
 SLOW_RATE, MAX_STEP_REDUCTION = 0.5, 256
 # Without a sketch, the error is estimated from the recent steps, which noise makes less typical.
 # This margin on `tol` costs two or three epochs.

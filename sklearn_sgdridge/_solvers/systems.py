@@ -10,10 +10,17 @@ import numpy as np
 from scipy.linalg import blas
 
 from .._data import DesignMatrix, GramSpec, LocalMatrix
-from .._data.parallel_arrays import add_low_rank
-from .._linalg import CholeskyFactorization, ErrorNorms, Factorization
-from .._linalg.vectors import compute_norms, divide_safely, estimate_sum_error, scatter_columns
+from .._linalg import (
+    CholeskyFactorization,
+    ErrorNorms,
+    Factorization,
+    compute_norms,
+    divide_safely,
+    estimate_sum_error,
+    scatter_columns,
+)
 from .._preconditioners import Preconditioner
+from .._runtime import add_low_rank
 from .._types import TINY, Array
 from .product_cache import ProductCache
 from .result import SolverResult
@@ -206,7 +213,7 @@ class PrimalSystem(RidgeSystem):
         return relative_l2_norm + energy_norm * self.rhs_scale[0] / abs(w @ self.rhs[0])
 
     def from_result(self, result: SolverResult) -> Array:
-        return result.coef[:, self.columns] * (self.diagonal > 0)
+        return np.where(self.diagonal > 0, result.coef[:, self.columns], 0.0)
 
     def to_result(self, W: Array) -> SolverResult:
         return SolverResult(self._to_full_space(W))
@@ -237,8 +244,7 @@ class DualSystem(RidgeSystem):
         excluded_columns: Array | None = None,
     ) -> None:
         """`products` belongs to the data. The first pass over its transpose may form `spec`."""
-        matrix = products.matrix
-        assert isinstance(matrix, LocalMatrix)
+        matrix = products.matrix.require_row_access()
         self.matrix, self.products = matrix, products.get_transposed(spec, excluded_columns)
         self.targets, self.alphas = targets, alphas
         weights = np.ones(matrix.shape.n_samples) if matrix.weights is None else matrix.weights
@@ -246,7 +252,7 @@ class DualSystem(RidgeSystem):
         self.rows = slice(None) if has_all_rows else np.flatnonzero(weights)
         self.weight_roots = np.sqrt(weights[self.rows])
         total_weight = matrix.statistics.total_weight
-        self.null_vector = self.weight_roots * (matrix.fit_intercept / total_weight**0.5)
+        self.null_vector = self.weight_roots * (total_weight**-0.5 if matrix.fit_intercept else 0.0)
         self.penalty_factor = np.ones(len(self.weight_roots))
         self.penalty = alphas[:, None] * self.penalty_factor
         self.rhs = self._to_reduced_space(matrix.center_targets(targets))

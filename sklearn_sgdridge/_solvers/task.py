@@ -1,13 +1,39 @@
-"""The arguments that every solver takes."""
+"""The rows of the selection table, the steps of a plan, and the arguments of every solver."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from .._data import GramSpec
 from .config import SolverConfig
 from .result import EpochLog, SolverResult
-from .selection import SolverStep
+from .selection.problem import Problem
 from .systems import RidgeSystem
+
+
+class Method(NamedTuple):
+    """One row of the selection table."""
+
+    solver: str  # the value of the `solver` parameter that it belongs to
+    robustness: int  # a higher one succeeds on more problems, and so can take over
+    is_applicable: Callable[[Problem], bool]
+    estimate_cost: Callable[[Problem], float]  # the time to set it up and finish with it
+    run: Callable[["SolverTask"], SolverResult | None]  # None means that it could not be set up
+    select_gram: Callable[[Problem], GramSpec | None] = lambda _: None  # the one that it forms
+    shares_alphas: bool = False  # whether it solves for all alphas at once
+
+
+class Step(NamedTuple):
+    """A method as it applies to one problem."""
+
+    method: Method
+    cost: float
+    gram_spec: GramSpec | None
+    is_dual: bool
+
+
+type Plan = list[Step]
 
 
 class Fallback(NamedTuple):
@@ -18,10 +44,10 @@ class Fallback(NamedTuple):
 
 
 class SolverTask(NamedTuple):
-    """One step of a plan, on one system. Only "eigen" takes more than one alpha."""
+    """One step of a plan, on a system with one alpha unless the method shares them."""
 
     system: RidgeSystem
-    step: SolverStep
+    step: Step
     config: SolverConfig
     log: EpochLog
     start: SolverResult | None = None  # a warm start, or the result of the previous step

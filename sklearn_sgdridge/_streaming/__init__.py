@@ -1,24 +1,46 @@
 """The state behind `partial_fit`: exact statistics, or the per-column sums of SGD steps."""
 
-from .adaptive import AdaptiveStream
 from .column_sums import ColumnSums
-from .exact import ExactStream
+from .diagonal_rls.stream import DiagonalRLSStream
+from .exact import MAX_EXACT_FEATURES, ExactStream
 from .forgetting import forget_old_rows
+from .history import (
+    NO_RECORDS,
+    SolvedModel,
+    append_stream_record,
+    build_chunk_record,
+    build_fit_history,
+    build_stream_history,
+    get_stream_records,
+    summarize_stream_history,
+)
 from .persistence import load_stream, save_stream
-from .state import Chunk, Stream, StreamSettings
-from .update import check_statistics_fit, start_stream_from_fit, update_stream
+from .posterior import Posterior
+from .state import Chunk, Stream, StreamSettings, statistics_from_dict
+from .update import check_gram_size, start_stream_from_fit, update_stream
 
 __all__ = [
-    "AdaptiveStream",
+    "MAX_EXACT_FEATURES",
+    "NO_RECORDS",
     "Chunk",
     "ColumnSums",
+    "DiagonalRLSStream",
     "ExactStream",
+    "Posterior",
+    "SolvedModel",
     "Stream",
     "StreamSettings",
-    "check_statistics_fit",
+    "append_stream_record",
+    "build_chunk_record",
+    "build_fit_history",
+    "build_stream_history",
+    "check_gram_size",
     "forget_old_rows",
+    "get_stream_records",
     "load_stream",
     "save_stream",
     "start_stream_from_fit",
+    "statistics_from_dict",
+    "summarize_stream_history",
     "update_stream",
 ]

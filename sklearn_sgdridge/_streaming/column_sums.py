@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import LocalMatrix, SufficientStatistics, merge_statistics
-from .._data.finite import raise_not_finite
-from .._linalg.vectors import scatter_columns
-from .._runtime.threads import ThreadPoolContext
-from .._solvers import RandomSource, SolverResult, solve_ridge
-from .._solvers.result import EpochRecord
+from .._data import LocalMatrix, SufficientStatistics, merge_statistics, raise_not_finite
+from .._linalg import scatter_columns
+from .._runtime import ThreadPoolContext
+from .._solvers import EpochRecord, RandomSource, SolverResult, solve_ridge
 from .._types import Array
 from .state import Chunk, Stream, StreamSettings, statistics_from_dict, statistics_to_dict
 

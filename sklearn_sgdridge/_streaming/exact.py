@@ -18,14 +18,12 @@ from .._data import (
     StatisticsMatrix,
     SufficientStatistics,
     merge_statistics,
+    raise_not_finite,
 )
-from .._data.device_array import DeviceArray
-from .._data.finite import raise_not_finite
-from .._runtime.threads import ThreadPoolContext
-from .._solvers import SolverResult, TerminationStatus, solve_ridge
-from .._solvers.result import EpochRecord
+from .._runtime import ThreadPoolContext
+from .._solvers import EpochRecord, SolverResult, TerminationStatus, solve_ridge
 from .._types import Array
-from .gram_accuracy import compute_capacity, convert_to_factor, convert_to_gram
+from .gram_accuracy import compute_max_sum_squares, convert_to_factor, convert_to_gram
 from .posterior import Posterior, compute_posterior
 from .state import (
     Chunk,
@@ -47,8 +45,8 @@ MAX_BUFFER_CHUNKS = 2048
 MAX_CURRENT_BUFFER_FRACTION = 1 / 32
 # Up to this width a solve takes about a millisecond, so the model is always kept current.
 MAX_CHEAP_SOLVE_FEATURES = 64
-# Above this, a chunk is solved at once, as float32 coefficients could overflow. Timestamps in
-# nanoseconds stay below it.
+# A chunk whose sum of squares exceeds MAX_BUFFER_SQUARES is solved immediately, as float32
+# coefficients could overflow. Timestamps in nanoseconds stay below it.
 MAX_BUFFER_SQUARES = 1e50
 # Up to this many flops, QR takes no longer than the rest of a call, and keeps more digits.
 MAX_FREE_QR_FLOPS = 1e5
@@ -60,9 +58,9 @@ class ExactStream(Stream):
 
     fit_intercept: bool
     statistics: SufficientStatistics | None = None
-    # For a Gram matrix: its `compute_capacity`, and the penalty that this assumed.
-    capacity: Array | None = None
-    capacity_penalty: Array | float = 0.0
+    # For a Gram matrix: its `compute_max_sum_squares`, and the penalty that this assumed.
+    max_sum_squares: Array | None = None
+    assumed_penalty: Array | float = 0.0
     # The penalty below which digits that were lost in a Gram matrix would matter.
     min_penalty: Array | float = 0.0
     settings: StreamSettings | None = None  # of the latest call
@@ -87,12 +85,13 @@ class ExactStream(Stream):
         self, chunk: Chunk, settings: StreamSettings
     ) -> tuple["ExactStream", SolverResult | None]:
         """Return the state with `chunk`, and the model unless its solve has been deferred."""
-        n_rows, d = chunk.X.shape
+        shape = chunk.shape
+        n_rows, d = shape.n_samples, shape.n_features
         is_same_decay = self.settings is None or self.settings.half_life == settings.half_life
         max_rows = max(BUFFER_ROWS_PER_FEATURE * d, MIN_BUFFER_VALUES // d)
         max_rows = min(max_rows, MAX_BUFFER_VALUES // d)
-        is_large = n_rows >= max_rows or not isinstance(chunk.Y, np.ndarray)  # so never copied
-        is_large |= isinstance(chunk.X, DeviceArray)
+        # A large chunk is never copied.
+        is_large = n_rows >= max_rows or shape.has_sparse_targets or not shape.is_in_host_memory
         stream = self if is_same_decay and not is_large else self._flush()
         n_buffered = stream.n_buffered + n_rows
         is_full = is_large or n_buffered >= max_rows or len(stream.buffer) == MAX_BUFFER_CHUNKS
@@ -140,18 +139,18 @@ class ExactStream(Stream):
             settings.get_min_penalty(merged.total_weight),
             decay * self.min_penalty,
         )
-        capacity, assumed = self.capacity, self.capacity_penalty
+        max_sum_squares, assumed = self.max_sum_squares, self.assumed_penalty
         if merged.n_samples * merged.n_features**2 <= MAX_FREE_QR_FLOPS:
-            capacity, assumed = None, 0.0
+            max_sum_squares, assumed = None, 0.0
         elif (
-            capacity is None
+            max_sum_squares is None
             or np.any(penalty < assumed)
-            or (merged.sum_squares > decay * capacity).any()
+            or (merged.sum_squares > decay * max_sum_squares).any()
         ):
-            capacity, assumed = compute_capacity(merged, penalty), penalty
+            max_sum_squares, assumed = compute_max_sum_squares(merged, penalty), penalty
         else:
-            capacity = decay * capacity
-        if capacity is None:
+            max_sum_squares = decay * max_sum_squares
+        if max_sum_squares is None:
             factor = matrix.compute_factor() if chunk.factor is None else chunk.factor
             parts = [chunk._replace(gram=None, factor=factor)]
             for part, required_penalty in map(convert_to_factor, previous):
@@ -160,7 +159,7 @@ class ExactStream(Stream):
         # Rebuilt from its saved form, so that a loaded model continues bit for bit.
         merged = statistics_from_dict(statistics_to_dict(merged))
         stream = ExactStream(
-            self.fit_intercept, merged, capacity, assumed, min_penalty, self.settings
+            self.fit_intercept, merged, max_sum_squares, assumed, min_penalty, self.settings
         )
         alphas = settings.alphas * settings.config.get_alpha_scale(merged.total_weight)
         if settings.config.positive:  # a constrained model has no such posterior
@@ -193,8 +192,8 @@ class ExactStream(Stream):
         return statistics_to_dict(statistics) | {
             "kind": "exact",
             "fit_intercept": self.fit_intercept,
-            "capacity": stream.capacity,
-            "capacity_penalty": stream.capacity_penalty,
+            "capacity": stream.max_sum_squares,
+            "capacity_penalty": stream.assumed_penalty,
             "min_penalty": stream.min_penalty,
             "alphas": stream.alphas,
             "penalty_factor": stream.penalty_factor,
@@ -211,9 +210,9 @@ class ExactStream(Stream):
         if (statistics := self.statistics) is None:
             return False
         penalty = settings.get_min_penalty(statistics.total_weight)
-        is_unchecked = statistics.gram is not None and self.capacity is None
+        is_unchecked = statistics.gram is not None and self.max_sum_squares is None
         return is_unchecked or bool(
-            np.any(penalty < np.maximum(self.capacity_penalty, self.min_penalty))
+            np.any(penalty < np.maximum(self.assumed_penalty, self.min_penalty))
         )
 
     def _flush(self) -> "ExactStream":

@@ -7,11 +7,9 @@ about four times as long.
 
 import numpy as np
 
-from .._data import SufficientStatistics
-from .._data.statistics import complete_factor, factorize_gram
-from .._linalg import factorize_cholesky
-from .._linalg.rank import factorize_pivoted
-from .._runtime.threads import run_interruptible
+from .._data import SufficientStatistics, complete_factor, factorize_gram
+from .._linalg import factorize_cholesky, factorize_pivoted
+from .._runtime import use_blas_threads
 from .._types import EPS, TINY, Array
 
 # With its diagonal scaled to one, a penalized Gram matrix with no eigenvalue below this gives
@@ -26,7 +24,9 @@ MIN_USABLE_EIGENVALUE = 1e-9
 CONSISTENCY_TOLERANCE = 1e-13
 
 
-def compute_capacity(statistics: SufficientStatistics, penalty: Array | float) -> Array | None:
+def compute_max_sum_squares(
+    statistics: SufficientStatistics, penalty: Array | float
+) -> Array | None:
     """Return the sums of squares (d + k,) up to which the Gram matrix stays accurate, if it is.
 
     More rows can only increase the eigenvalues and the residual, so one check serves many calls.
@@ -37,25 +37,24 @@ def compute_capacity(statistics: SufficientStatistics, penalty: Array | float) -
     has_underflow = (cross[:, diagonal < TINY / EPS] != 0).any() or (
         cross[y_squares < TINY / EPS] != 0
     ).any()
-    # An unpenalized column of zeros has a capacity of zero, and must not fail the factorization.
+    # An unpenalized column of zeros has a limit of zero, and must not fail the factorization.
     cholesky = factorize_cholesky(statistics.gram, penalty + (diagonal == 0), np.sqrt(diagonal))
     if cholesky is None or has_underflow:
         return None
     coef = cholesky.solve(cross)
     residual_squares = y_squares - np.vecdot(coef, cross + penalty * coef)
     min_eigenvalue = min(cholesky.estimate_min_eigenvalue(), 1.0)
-    capacity = np.concatenate([min_eigenvalue * diagonal, residual_squares]) / MIN_EIGENVALUE
-    is_accurate = capacity >= MIN_GROWTH * np.concatenate([diagonal, y_squares])
-    return capacity if is_accurate.all() else None
+    max_sum_squares = np.concatenate([min_eigenvalue * diagonal, residual_squares]) / MIN_EIGENVALUE
+    is_accurate = max_sum_squares >= MIN_GROWTH * np.concatenate([diagonal, y_squares])
+    return max_sum_squares if is_accurate.all() else None
 
 
 def convert_to_gram(statistics: SufficientStatistics) -> SufficientStatistics:
     if statistics.factor is None:
         return statistics
     R = statistics.factor[:, : statistics.n_features]
-    return statistics._replace(
-        gram=run_interruptible(lambda: R.T @ R, R.size * R.shape[1]), factor=None
-    )
+    with use_blas_threads(R.size * R.shape[1]):
+        return statistics._replace(gram=R.T @ R, factor=None)
 
 
 def convert_to_factor(

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
-from .adaptive import AdaptiveStream
 from .column_sums import ColumnSums
+from .diagonal_rls.stream import DiagonalRLSStream
 from .exact import ExactStream
 from .state import Stream
 
 STREAM_CLASSES: dict[str, Any] = {
     "exact": ExactStream,
     "column_sums": ColumnSums,
-    "adaptive": AdaptiveStream,
+    "adaptive": DiagonalRLSStream,
 }
 
 

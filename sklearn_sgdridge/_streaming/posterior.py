@@ -4,15 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import lapack
 
-from .._data import StatisticsMatrix, SufficientStatistics
-from .._data.device_array import sum_squares, to_device, unwrap_tensor
-from .._data.finite import check_finite
-from .._data.prediction import CONVERSION_BATCH_VALUES
-from .._linalg import QRFactorization, factorize_cholesky
+from .._data import (
+    CONVERSION_BATCH_VALUES,
+    StatisticsMatrix,
+    SufficientStatistics,
+    check_finite,
+    sum_squares,
+    to_device,
+    unwrap_tensor,
+)
+from .._solvers import PrimalSystem, ProductCache, factorize_system
 from .._types import Array, Matrix
-from .gram_accuracy import MIN_EIGENVALUE, convert_to_factor
 
 
 class Posterior(NamedTuple):
@@ -63,11 +66,12 @@ def compute_posterior(
     factors = np.ones(d) if penalty_factor is None else penalty_factor
     distinct_alphas, root_indices = np.unique(alphas, return_inverse=True)
     coef, model_dof, roots = np.empty((k, d)), np.empty(k), []
+    n_intercepts = 1 if fit_intercept else 0
     for index, alpha in enumerate(distinct_alphas):
         targets = np.flatnonzero(root_indices == index)
         root, coef[targets] = _invert_gram(statistics, float(alpha), factors, targets)
         # The trace of G (G + P)^-1 is the rank less that of P (G + P)^-1.
-        model_dof[targets] = fit_intercept + root.shape[1] - alpha * factors @ np.vecdot(root, root)
+        model_dof[targets] = n_intercepts + root.shape[1] - alpha * factors @ np.vecdot(root, root)
         roots.append(root)
     residual_dof = total_weight - model_dof
     if not (residual_dof > 1e-9 * total_weight).all():
@@ -79,7 +83,7 @@ def compute_posterior(
     mean = statistics.origin[:d], statistics.offset[:d]
     noise_variances = np.maximum(squares, 0) / residual_dof
     return Posterior(
-        mean, fit_intercept / total_weight, roots, root_indices, noise_variances, residual_dof, coef
+        mean, n_intercepts / total_weight, roots, root_indices, noise_variances, residual_dof, coef
     )
 
 
@@ -87,16 +91,9 @@ def _invert_gram(
     statistics: SufficientStatistics, alpha: float, factors: Array, targets: Array
 ) -> tuple[Array, Array]:
     """Return L (d, rank) with L L' = (G + P)^-1, and the exact coefficients of `targets`."""
-    d, rhs = statistics.n_features, statistics.cross_products[targets]
-    if statistics.gram is not None:
-        scales = np.sqrt(statistics.sum_squares[:d])
-        if cholesky := factorize_cholesky(statistics.gram, alpha * factors, scales, MIN_EIGENVALUE):
-            return np.triu(lapack.dtrtri(cholesky.upper)[0]), cholesky.solve(rhs)
-    factor = convert_to_factor(statistics)[0].factor
-    assert factor is not None
-    # With the penalty as rows, only directions that it leaves undetermined count as dependent.
-    X = np.vstack([factor[:, :d], np.diag(np.sqrt(alpha * factors))])
-    Y = np.pad(factor[:, d + targets], [(0, d), (0, 0)])
-    qr = QRFactorization(X, Y, 0.0, factors, statistics.column_norms[:d])
-    root = np.triu(lapack.dtrtri(qr.upper)[0]) if len(qr.upper) else np.empty((0, 0))
-    return root if qr.basis is None else qr.basis @ root, qr.solve_least_squares(rhs)
+    # With the penalty among the rows, only directions that it leaves undetermined are dependent.
+    penalized = ProductCache(StatisticsMatrix(statistics.add_penalty(alpha * factors), False))
+    system = PrimalSystem(penalized, targets, np.zeros(1), factors)
+    factorization = factorize_system(system)
+    assert factorization is not None  # QR is feasible wherever statistics are kept
+    return factorization.compute_inverse_root(), factorization.solve_least_squares(system.rhs)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import SufficientStatistics
-from .._linalg.vectors import divide_safely
+from .._data import MatrixShape, SufficientStatistics, describe_shape
+from .._linalg import divide_safely
 from .._solvers import SolverConfig, SolverResult
 from .._types import Array, Matrix
 from .forgetting import compute_decay
@@ -17,6 +17,10 @@ class Chunk(NamedTuple):
     X: Matrix  # (n, d), validated, and without duplicate entries
     Y: Array  # (n, k)
     weights: Array | None
+
+    @property
+    def shape(self) -> MatrixShape:
+        return describe_shape(self.X, self.Y)
 
 
 class StreamSettings(NamedTuple):

@@ -5,13 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data import DesignMatrix, LocalMatrix, SufficientStatistics
-from .._data.device_array import DeviceArray
-from .._solvers import SolverResult
-from .._solvers.cost_model import MAX_CHEAP_GRAM_FEATURES, MAX_GRAM_SIZE
-from .._solvers.selection import check_solver_supported
-from .adaptive import AdaptiveStream
+from .._data import DesignMatrix, LocalMatrix, SufficientStatistics, is_device_array
+from .._solvers import MAX_CHEAP_GRAM_FEATURES, MAX_GRAM_SIZE, SolverResult, check_solver_supported
 from .column_sums import ColumnSums
+from .diagonal_rls.stream import DiagonalRLSStream
 from .estimated import EstimatedFit
 from .exact import MAX_EXACT_FEATURES, ExactStream
 from .state import (
@@ -28,7 +25,7 @@ def get_max_exact_features(solver: str) -> int:
     return {"sgd": 0, "direct": MAX_GRAM_SIZE}.get(solver, MAX_EXACT_FEATURES)
 
 
-def check_statistics_fit(n_features: int, cause: str = "keep_statistics=True") -> None:
+def check_gram_size(n_features: int, cause: str = "keep_statistics=True") -> None:
     if n_features > MAX_GRAM_SIZE:
         raise ValueError(
             f"{cause} needs a Gram matrix, so it takes at most {MAX_GRAM_SIZE} features. Got "
@@ -45,14 +42,18 @@ def start_stream_from_fit(
     """
     statistics = result.statistics
     assert statistics is not None
-    (n_samples, d), fit_intercept = matrix.shape[:2], matrix.fit_intercept
+    n_samples, d, fit_intercept = (
+        matrix.shape.n_samples,
+        matrix.shape.n_features,
+        matrix.fit_intercept,
+    )
     if make_exact:
         source = matrix.with_statistics(statistics) if statistics.is_exact else matrix
         return replace(ExactStream(fit_intercept).add_rows(source, settings), is_checkpoint=False)
-    if d > get_max_exact_features(settings.config.requested_solver):
+    if d > get_max_exact_features(settings.config.solver):
         return _summarize_columns(result, fit_intercept)
     is_small_copy = n_samples < d and (result.solver == "direct" or not matrix.shape.is_sparse)
-    if not statistics.is_exact and is_small_copy and isinstance(matrix, LocalMatrix):
+    if not statistics.is_exact and is_small_copy and matrix.shape.is_local:
         factor = matrix.with_statistics(statistics).compute_factor()  # the rows themselves
         statistics = statistics._replace(gram=None, factor=factor, is_exact=True)
     if statistics.gram is None and statistics.factor is None and d <= MAX_CHEAP_GRAM_FEATURES:
@@ -78,13 +79,13 @@ def update_stream(
     `get_model()` returns the current model as a SolverResult, or None if there is none.
     """
     config, (_, d) = settings.config, chunk.X.shape
-    solver, fit_intercept = config.requested_solver, settings.fit_intercept
+    solver, fit_intercept = config.solver, settings.fit_intercept
     if stream is not None and stream.fit_intercept != fit_intercept:
         raise ValueError("fit_intercept cannot change during a stream. Start anew with fit.")
     if solver != "sgd" and (make_exact or solver == "direct"):
-        check_statistics_fit(d, "keep_statistics=True" if make_exact else 'solver="direct"')
+        check_gram_size(d, "keep_statistics=True" if make_exact else 'solver="direct"')
     if solver == "sgd":
-        check_solver_supported(LocalMatrix(*chunk, fit_intercept).shape, config)
+        check_solver_supported(chunk.shape, config)
     elif isinstance(stream, ColumnSums) and stream.has_lost_products:
         raise ValueError(
             "This model was saved without the statistics that partial_fit needs. Fit it with "
@@ -101,20 +102,20 @@ def update_stream(
             'solver="direct" needs the statistics of the earlier rows, which this model has not '
             'kept. Fit it with keep_statistics=True, or set solver="sgd" to continue by SGD steps.'
         )
-    if isinstance(chunk.X, DeviceArray):
+    if is_device_array(chunk.X):
         raise ValueError(
             f"This stream of {d} features takes row-by-row steps, which do not run on a device. "
             f"partial_fit on a device takes {MAX_EXACT_FEATURES} features, or {MAX_GRAM_SIZE} with "
             'solver="direct" from the first call.'
         )
     has_rate = solver == "sgd" and config.learning_rate is not None
-    if isinstance(stream, AdaptiveStream) and not has_rate:
+    if isinstance(stream, DiagonalRLSStream) and not has_rate:
         return stream.update(chunk, settings), None
     start = get_model() if stream else None
     sums = _get_column_sums(stream, chunk, settings, start)
     if has_rate:
         return sums.run_epoch(chunk, settings, start)
-    return AdaptiveStream.from_sums(sums, start, settings).update(chunk, settings), None
+    return DiagonalRLSStream.from_sums(sums, start, settings).update(chunk, settings), None
 
 
 def _summarize_columns(result: SolverResult, fit_intercept: bool) -> ColumnSums:

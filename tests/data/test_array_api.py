@@ -23,15 +23,17 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV
 from sklearn_sgdridge._data import (
     EXACT_GRAM,
+    NO_TARGETS,
+    DeviceArray,
     GramSpec,
     LocalMatrix,
-    device_array,
-    device_block,
-    device_input,
+    is_on_device,
+    to_host,
 )
-from sklearn_sgdridge._data.device_array import DeviceArray, is_on_device, to_host
+from sklearn_sgdridge._data.device import array as device_array
+from sklearn_sgdridge._data.device import block as device_block
+from sklearn_sgdridge._data.device import fused_support
 from sklearn_sgdridge._data.local_matrix import select_block_class
-from sklearn_sgdridge._data.row_block import NO_TARGETS
 from sklearn_sgdridge.inference import summarize_coefficients
 from tests.reference import compute_relative_error, make_regression_data, solve_reference
 
@@ -523,11 +525,11 @@ def to_fused_tensor(monkeypatch):
     if find_spec("triton") is None:  # importing it would fix the mode
         pytest.skip("needs Triton")
     monkeypatch.setenv("SKLEARN_SGDRIDGE_TRITON", "1")
-    monkeypatch.setattr(device_input, "MIN_FUSED_VALUES", 0)
+    monkeypatch.setattr(fused_support, "MIN_FUSED_VALUES", 0)
     if torch.cuda.is_available():
         return get_converter("torch-cuda")
     monkeypatch.setenv("TRITON_INTERPRET", "1")
-    monkeypatch.setattr(device_input, "_is_triton_device", lambda _: True)
+    monkeypatch.setattr(fused_support, "_is_triton_device", lambda _: True)
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
     monkeypatch.setattr(
         torch.cuda, "get_device_properties", lambda _: Mock(multi_processor_count=1)

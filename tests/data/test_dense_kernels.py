@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_sgdridge._data import EXACT_GRAM, GramSpec, LocalMatrix
-from sklearn_sgdridge._data.dense_block import DenseBlock
-from sklearn_sgdridge._data.row_block import RowBlock
-from sklearn_sgdridge._runtime.blas_products import add_product, add_upper_gram
-from sklearn_sgdridge._runtime.threads import ThreadPoolContext
+from sklearn_sgdridge._data import EXACT_GRAM, GramSpec, LocalMatrix, RowBlock
+from sklearn_sgdridge._data.dense.block import DenseBlock
+from sklearn_sgdridge._runtime import ThreadPoolContext, add_product, add_upper_gram
 
 SHAPES = [(2, 2), (7, 3), (33, 8), (130, 9), (1101, 31), (70, 203), (13, 601)]
 

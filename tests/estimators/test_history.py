@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import mean_squared_error
 
 from sklearn_sgdridge import SGDRidge
-from sklearn_sgdridge._estimators.history import MAX_STREAM_RECORDS
+from sklearn_sgdridge._streaming.history import MAX_STREAM_RECORDS
 
 from ..reference import make_regression_data
 

@@ -8,7 +8,7 @@ import pytest
 from ..subprocesses import PACKAGE, run_python
 
 KERNEL_SOURCE = """
-from ._runtime.compilation import compile_kernel
+from ._runtime.jit import compile_kernel
 from .helpers.scaling import scale
 
 @compile_kernel
@@ -16,7 +16,7 @@ def transform(value):
     return scale(value) + 1
 """
 HELPER_SOURCE = """
-from .._runtime.compilation import compile_helper
+from .._runtime.jit import compile_helper
 
 @compile_helper
 def scale(value):
@@ -74,6 +74,7 @@ NUMBA_CHANGES = {
 def root(tmp_path):
     package = tmp_path / "sample"
     shutil.copytree(PACKAGE / "_runtime", package / "_runtime")
+    shutil.copy(PACKAGE / "_types.py", package)
     (package / "helpers").mkdir()
     (package / "kernels.py").write_text(KERNEL_SOURCE)
     (package / "helpers" / "scaling.py").write_text(HELPER_SOURCE.format(factor=2))

@@ -5,7 +5,7 @@ import threading
 import pytest
 from numba.core import event
 
-from sklearn_sgdridge._runtime.compilation import compile_kernel
+from sklearn_sgdridge._runtime.jit import compile_kernel
 
 from ..subprocesses import run_python
 
@@ -62,7 +62,7 @@ def test_compiler_runs_outside_main_thread():
 
 def test_decorators_return_python_functions_with_jit_disabled():
     code = """
-        from sklearn_sgdridge._runtime.compilation import compile_helper, compile_kernel
+        from sklearn_sgdridge._runtime.jit import compile_helper, compile_kernel
 
         def increment(value):
             return value + 1

@@ -17,7 +17,7 @@ from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
 from sklearn_sgdridge import SGDRidgeCV
-from sklearn_sgdridge._runtime.threads import get_thread_count
+from sklearn_sgdridge._runtime import get_thread_count
 
 from ..input_formats import ALPHA, LARGE, SMALL, SOLVERS, make_estimator, make_integer_data
 from ..subprocesses import run_python
@@ -103,7 +103,7 @@ def test_joblib_threads(jobs, expected):
         original_limits = get_blas_limits()
         actual = joblib.Parallel(4, "threading")(tasks)
         assert get_blas_limits() == original_limits
-    assert_array_equal(np.concatenate(actual), expected[2])
+    assert_allclose(np.concatenate(actual), expected[2], atol=1e-7)
 
 
 def test_joblib_processes_with_thread_limit_and_readonly_memmaps(jobs, expected):

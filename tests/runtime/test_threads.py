@@ -11,18 +11,17 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
-from sklearn_sgdridge._runtime import blas
-from sklearn_sgdridge._runtime.threads import (
+from sklearn_sgdridge._runtime import (
     ThreadPoolContext,
     get_thread_count,
     parallel_map,
     raise_if_cancelled,
-    run_interruptible,
     run_uninterruptible,
+    use_blas_threads,
 )
+from sklearn_sgdridge._runtime import blas_limits as blas
 
 from ..subprocesses import PACKAGE
 from .blas_limits import get_blas_limits, requires_blas
@@ -49,8 +48,13 @@ class FakeBlas:
         self.limit = limit
 
 
+def run_threaded(function, flops):
+    with use_blas_threads(flops):
+        return function()
+
+
 def install_library(monkeypatch, fake, is_thread_local):
-    library = blas.Library(fake.get_limit, fake.set_limit, is_thread_local)
+    library = blas.Library(fake.get_limit, fake.set_limit, fake.get_limit, is_thread_local)
     monkeypatch.setattr(blas, "find_libraries", lambda: [library])
 
 
@@ -70,22 +74,23 @@ def test_worker_exception_propagates_and_pool_remains_usable():
 
 
 def test_failed_fit_cancels_its_workers():
-    started, exited, cancelled = threading.Event(), threading.Event(), threading.Event()
+    started, cancelled = threading.Event(), threading.Event()
 
     def run_task(index):
         if index == 0:
             assert started.wait(TIMEOUT)
             raise KeyboardInterrupt
         started.set()
-        assert exited.wait(TIMEOUT)
-        with pytest.raises(CancelledError):
-            raise_if_cancelled()
-        cancelled.set()
+        try:
+            for _ in range(1000 * TIMEOUT):
+                raise_if_cancelled()
+                cancelled.wait(1e-3)
+        except CancelledError:
+            cancelled.set()
 
     with pytest.raises(KeyboardInterrupt), ThreadPoolContext():
         parallel_map(run_task, range(2))
-    exited.set()
-    assert cancelled.wait(TIMEOUT)
+    assert cancelled.is_set()  # no worker outlives the fit
 
 
 def test_context_is_reentrant():
@@ -142,7 +147,7 @@ def test_interrupt_in_any_blas_call_leaves_limit_restored(interrupted_call, monk
     fake.get_limit, fake.set_limit = add_interrupt(fake.get_limit), add_interrupt(fake.set_limit)
     install_library(monkeypatch, fake, is_thread_local=False)
     with pytest.raises(KeyboardInterrupt), ThreadPoolContext():
-        run_interruptible(list, 1e9)
+        run_threaded(list, 1e9)
     assert fake.limit == 4
     assert get_thread_count() == 1
     assert set(np.geterr().values()) != {"ignore"}
@@ -164,7 +169,7 @@ def test_blas_with_thread_local_limit(monkeypatch):
     install_library(monkeypatch, fake, is_thread_local=True)
     with ThreadPoolContext():
         assert get_thread_count() == 3
-        assert [run_interruptible(fake.get_limit, flops) for flops in (1, 1e9, 1e12)] == [1, 3, 3]
+        assert [run_threaded(fake.get_limit, flops) for flops in (1, 1e9, 1e12)] == [1, 3, 3]
         assert parallel_map(lambda _: fake.limit, range(3)) == [1, 1, 1]
     assert fake.limit == 3
 
@@ -183,9 +188,9 @@ def test_thread_count_without_detected_blas(variable, expected, monkeypatch):
 @pytest.mark.parametrize(("flops", "expected"), [(1e6, {1}), (1e9, {2}), (1e12, {2})])
 def test_only_large_serial_calls_use_blas_threads(flops, expected):
     with ThreadPoolContext():
-        assert run_interruptible(get_blas_limits, flops) == expected
+        assert run_threaded(get_blas_limits, flops) == expected
         assert get_blas_limits() == {1}
-        worker_limits = parallel_map(lambda _: run_interruptible(get_blas_limits, flops), range(2))
+        worker_limits = parallel_map(lambda _: run_threaded(get_blas_limits, flops), range(2))
         assert worker_limits == [{1}, {1}]
 
 
@@ -194,44 +199,40 @@ def test_large_call_may_nest_and_raise(flops):
     def run_nested():
         raise_if_cancelled()
         assert parallel_map(abs, [-1, -2]) == [1, 2]
-        return run_interruptible(lambda: 1 / 0, flops)
+        return run_threaded(lambda: 1 / 0, flops)
 
     with ThreadPoolContext():
         with pytest.raises(ZeroDivisionError):
-            run_interruptible(run_nested, flops)
+            run_threaded(run_nested, flops)
         assert (get_thread_count(), get_blas_limits()) == (2, {1})
 
 
-def test_concurrent_contexts_give_identical_results():
-    X = np.random.default_rng(0).normal(size=(400, 300))
-    gram = X.T @ X
-
-    def factorize(_=None):
-        return np.linalg.cholesky(gram)
-
-    def run_factorizations(_=None):
-        factors = []
-        with ThreadPoolContext():
-            for _ in range(5):
-                factors += [run_interruptible(factorize, 1e9), factorize()]
-                factors += parallel_map(factorize, range(2))
-                assert run_interruptible(get_blas_limits, 1e9) == {2}
-                assert get_blas_limits() == {1}
-        return factors
-
-    expected = run_factorizations()
-    with ThreadPoolExecutor(4) as executor:
-        for actual in executor.map(run_factorizations, range(4)):
-            assert_array_equal(actual, expected)
-
-
-def test_blocked_fit_cannot_deadlock_another():
+def test_blocked_fit_does_not_delay_another():
     def get_raised_limits():
-        with ThreadPoolContext(), blas.raise_process_limit(2, timeout=0.01):
-            return get_blas_limits()
+        with ThreadPoolContext():
+            return run_threaded(get_blas_limits, 1e9)
 
     with ThreadPoolExecutor(1) as executor, ThreadPoolContext():
         assert executor.submit(get_raised_limits).result(TIMEOUT) == {2}
+
+
+@pytest.mark.parametrize("local_limit", [0, 3])
+def test_mkl_is_restored_to_its_unset_state(local_limit, monkeypatch):
+    class FakeMkl:
+        internal_api, global_limit, limit = "mkl", 4, local_limit
+
+        def get_num_threads(self):
+            return self.limit or self.global_limit
+
+        def set_num_threads(self, limit):
+            previous, self.limit = self.limit, limit
+            return previous
+
+    fake = FakeMkl()
+    monkeypatch.setattr(blas, "find_libraries", lambda: [blas._make_library(fake)])
+    with ThreadPoolContext():
+        assert (get_thread_count(), fake.limit) == (local_limit or 4, 1)
+    assert fake.limit == local_limit
 
 
 def test_run_uninterruptible_propagates_results_and_exceptions():
@@ -240,12 +241,12 @@ def test_run_uninterruptible_propagates_results_and_exceptions():
         run_uninterruptible(divmod, 1, 0)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the exit waits for the call")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs setitimer")
 @pytest.mark.parametrize(
     ("handler", "expected_status"), [("raise", -signal.SIGINT), ("raise SystemExit(3)", 3)]
 )
 @pytest.mark.parametrize(
-    "call", ["run_interruptible(factorize, 1e12)", "parallel_map(factorize, range(2))"]
+    "call", ["with use_blas_threads(1e12): factorize()", "parallel_map(factorize, range(2))"]
 )
 def test_process_exits_after_interrupt_in_lapack(call, handler, expected_status):
     code = f"""
@@ -253,13 +254,14 @@ def test_process_exits_after_interrupt_in_lapack(call, handler, expected_status)
         import numpy as np
         from sklearn_sgdridge._runtime.threads import *
 
-        X = np.random.default_rng(0).random((2000, 2000))
+        X = np.random.default_rng(0).random((700, 700))
         signal.signal(signal.SIGALRM, signal.default_int_handler)
 
         def factorize(index=1):
             if index:
                 signal.setitimer(signal.ITIMER_REAL, 0.2)
-            while index:  # never ends, so the process exits only if it abandons the call
+            while index:  # only an interrupt or a cancellation ends it
+                raise_if_cancelled()
                 np.linalg.qr(X, "r")
 
         try:

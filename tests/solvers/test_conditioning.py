@@ -6,13 +6,19 @@ import scipy.sparse as sp
 
 from sklearn_sgdridge import SGDRidge
 from sklearn_sgdridge._data import LocalMatrix
-from sklearn_sgdridge._solvers import RandomSource, SolverConfig, ridge
-from sklearn_sgdridge._solvers.condition_estimate import estimate_condition
-from sklearn_sgdridge._solvers.direct import factorize_system
-from sklearn_sgdridge._solvers.preconditioning import _has_uniform_columns
-from sklearn_sgdridge._solvers.product_cache import ProductCache
-from sklearn_sgdridge._solvers.selection import FLOAT32_GRAM, SolverStep
-from sklearn_sgdridge._solvers.systems import DualSystem, PrimalSystem
+from sklearn_sgdridge._solvers import (
+    PrimalSystem,
+    ProductCache,
+    RandomSource,
+    SolverConfig,
+    solve,
+)
+from sklearn_sgdridge._solvers.cg.preconditioning import _has_uniform_columns
+from sklearn_sgdridge._solvers.direct.closed_form import factorize_by_cholesky
+from sklearn_sgdridge._solvers.selection.condition_estimate import estimate_condition
+from sklearn_sgdridge._solvers.selection.methods import FLOAT32_GRAM, METHODS, _select_float32_gram
+from sklearn_sgdridge._solvers.systems import DualSystem
+from sklearn_sgdridge._solvers.task import Step
 
 from ..reference import assert_optimal
 
@@ -68,8 +74,9 @@ def test_float32_gram_matrix_is_kept_below_its_rounding_level(has_null_space, mo
     X, y = make_decaying_data(2000, 200, 1.4)
     if has_null_space:  # repeated values round systematically, which hides the dependence
         X[:, :4] = np.eye(4)[np.arange(2000) % 4] * 0.7
-    plan = [SolverStep("cg", "gram", 1.0, FLOAT32_GRAM)]
-    monkeypatch.setattr(ridge, "select_solver", lambda *_: plan)
+    method = next(method for method in METHODS if method.select_gram is _select_float32_gram)
+    plan = [Step(method, 1.0, FLOAT32_GRAM, is_dual=False)]
+    monkeypatch.setattr(solve, "select_plan", lambda *_: plan)
     model = SGDRidge(2e-3).fit(X, y)
     assert model.n_iter_ > 1
     assert_optimal(model, X, y)
@@ -107,7 +114,8 @@ def test_only_uniform_sparse_columns_get_no_dense_block(column):
     factors = np.r_[column != "unpenalized", np.ones(49)]
     products = ProductCache(LocalMatrix(sp.csr_array(X), X[:, :1], None, True).center())
     with np.errstate(all="ignore"):
-        is_uniform = _has_uniform_columns(PrimalSystem(products, np.arange(1), np.ones(1), factors))
+        system = PrimalSystem(products, np.arange(1), np.ones(1), factors)
+        is_uniform = _has_uniform_columns(system, system.diagonal)
     assert is_uniform == (column == "ordinary")
 
 
@@ -119,7 +127,7 @@ def test_quick_rounding_bound_is_never_below_the_estimate(shape):
         matrix = LocalMatrix(X, rng.normal(size=(shape[0], 1)), None, True).center()
         arguments = ProductCache(matrix), np.arange(1), 10 ** rng.uniform(-6, 6, 1), None
         system = (PrimalSystem if shape[0] > shape[1] else DualSystem)(*arguments)
-        cholesky = factorize_system(system, "cholesky")
+        cholesky = factorize_by_cholesky(system)
         W = cholesky.solve(system.rhs)
         bound = system.bound_rounding_error(cholesky, W)
         assert system.estimate_rounding_error(cholesky, W, 0.0) <= bound < np.inf

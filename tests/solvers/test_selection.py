@@ -5,10 +5,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal, assert_array_less
 
 from sklearn_sgdridge import SGDRidge
-from sklearn_sgdridge._data import MatrixShape
-from sklearn_sgdridge._data.local_matrix import count_useful_threads
-from sklearn_sgdridge._solvers import RandomSource, SolverConfig
-from sklearn_sgdridge._solvers.selection import select_solver
+from sklearn_sgdridge._data import MatrixShape, count_useful_threads
+from sklearn_sgdridge._solvers import PlanRequest, select_plan
 from sklearn_sgdridge.datasets import load_demo
 
 from ..reference import assert_optimal, compute_relative_error, make_regression_data
@@ -129,23 +127,23 @@ def test_auto_reports_svrg_exactly_when_it_takes_minibatch_steps(name):
     assert (model.solver_ == "svrg") == has_minibatch_epoch
 
 
-def select_first_step(shape, n_threads=2):
-    return select_solver(shape, SolverConfig(RandomSource.from_seed(0), n_threads=n_threads))[0]
+def select_first_method(shape, n_threads=2):
+    return select_plan(PlanRequest(shape, n_threads=n_threads, is_sdca_suitable=True))[0].method
 
 
 def test_auto_takes_minibatch_steps_where_the_sketch_is_costly():
-    assert select_first_step(MatrixShape(10**6, 3000, 1, 3 * 10**9)).solver == "svrg"
+    assert select_first_method(MatrixShape(10**6, 3000, 1, 3 * 10**9)).solver == "svrg"
 
 
 @pytest.mark.parametrize(("n_threads", "solver"), [(1, "cg"), (2, "cg"), (16, "direct")])
 def test_many_threads_favor_products_over_passes(n_threads, solver):
-    assert select_first_step(MatrixShape(10**6, 100, 1, 10**8), n_threads).solver == solver
+    assert select_first_method(MatrixShape(10**6, 100, 1, 10**8), n_threads).solver == solver
 
 
 @pytest.mark.parametrize(("n_threads", "solver"), [(1, "sdca"), (2, "sdca"), (8, "cg")])
 def test_many_threads_favor_passes_over_sequential_steps(n_threads, solver):
     shape = MatrixShape(25_000, 75_000, 1, 3_000_000, is_sparse=True)
-    assert select_first_step(shape, n_threads).solver == solver
+    assert select_first_method(shape, n_threads).solver == solver
 
 
 def test_short_passes_use_fewer_threads():

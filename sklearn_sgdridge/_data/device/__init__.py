@@ -1,0 +1,1 @@
+"""Passes over the tensors of other array API libraries."""

@@ -1,0 +1,1 @@
+"""Compiled passes over CSR matrices."""

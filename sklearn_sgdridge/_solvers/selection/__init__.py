@@ -1,0 +1,1 @@
+"""Which methods run, and in what order. No clock is read."""

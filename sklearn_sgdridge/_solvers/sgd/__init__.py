@@ -1,0 +1,1 @@
+"""Stochastic gradient descent, at a numeric or an automatic rate."""

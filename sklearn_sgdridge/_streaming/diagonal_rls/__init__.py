@@ -1,0 +1,1 @@
+"""Wide streams: recursive least squares with a diagonal curvature."""
