@@ -18,10 +18,10 @@ from sklearn_sgdridge._runtime import (
     get_thread_count,
     parallel_map,
     raise_if_cancelled,
-    run_uninterruptible,
     use_blas_threads,
 )
 from sklearn_sgdridge._runtime import blas_limits as blas
+from sklearn_sgdridge._runtime.threads import run_uninterruptible
 
 from ..subprocesses import PACKAGE
 from .blas_limits import get_blas_limits, requires_blas
