@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from .._runtime import add_arrays
 from .._types import Array
 from .row_block import NO_TARGETS, RowBlock
 from .statistics import EXACT_GRAM, GramSpec, SufficientStatistics, merge_factors, merge_statistics
@@ -45,7 +44,7 @@ def add_results(parts: Sequence[Any]) -> Any:
     """Return the sum of arrays, or of tuples of arrays."""
     if isinstance(parts[0], tuple):
         return tuple(add_results(column) for column in zip(*parts, strict=True))
-    return add_arrays(parts)
+    return sum(parts[1:], parts[0])
 
 
 class DesignMatrix(ABC):

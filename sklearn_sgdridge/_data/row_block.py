@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._runtime import add_low_rank, copy_matrix, raise_if_cancelled
+from .._runtime import raise_if_cancelled
 from .._types import EPS, Array
 from .finite import raise_not_finite
-from .statistics import EXACT_GRAM, GramSpec, SufficientStatistics, merge_factors
+from .statistics import EXACT_GRAM, GramSpec, SufficientStatistics, add_low_rank, merge_factors
 from .tile_products import TileProducts
 from .tile_reader import GRAM_TILE_ROWS, TILE_VALUES, TileReader
 
@@ -165,7 +165,7 @@ class RowBlock(TileReader):
     def _center_gram(self, products: Array, offset: Array) -> Array:
         """Return the Gram matrix of Z - offset, given that of [Z | 1]."""
         if self.row_origin is not None:  # a transposed matrix has no offset
-            return copy_matrix(products[: len(offset), : len(offset)])
+            return products[: len(offset), : len(offset)].astype(np.float64, order="C")
         d, pair = len(offset), self._pair_with_sums(products, offset)
         return add_low_rank([products[:d, :d]], pair, -pair[::-1])
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from .._runtime import add_low_rank, use_blas_threads
+from .._runtime import use_blas_threads
 from .._types import EPS, TINY, Array
 
 # LAPACK's block size in a QR update. From 16 to 64 the times are within 10%.
@@ -85,6 +85,14 @@ class SufficientStatistics(NamedTuple):
             gram=None if self.gram is None else scale * self.gram,
             factor=None if self.factor is None else scale**0.5 * self.factor,
         )
+
+
+def add_low_rank(matrices: Sequence[Array], left: Array, right: Array) -> Array:
+    """Return left' right plus each of `matrices`, for `left` (r, m) and `right` (r, d)."""
+    total = left.T @ right
+    for matrix in matrices:
+        total += matrix
+    return total
 
 
 def merge_statistics(parts: Sequence[SufficientStatistics]) -> SufficientStatistics:

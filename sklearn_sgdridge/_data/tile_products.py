@@ -1,24 +1,16 @@
 """The Gram matrix of rows that are read one tile at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from itertools import batched
 
 import numpy as np
 
-from .._runtime import (
-    add_product,
-    add_upper_gram,
-    get_thread_count,
-    map_row_slices,
-    parallel_map,
-    use_blas_threads,
-)
+from .._runtime import add_product, add_upper_gram, get_thread_count, parallel_map, use_blas_threads
 from .._types import Array
 from .tile_reader import GRAM_TILE_ROWS, TILE_VALUES
 
-# With fewer columns, BLAS is slower than NumPy's dot products of column pairs.
-MIN_BLAS_COLUMNS = 8
+# Both sides of a transposed copy of this many rows stay in the cache.
+MIRROR_ROWS = 64
 # With fewer columns, NumPy's product is as fast as one in place, and cheaper to call.
 MIN_IN_PLACE_COLUMNS = 128
 # Products of this width keep all of BLAS's threads busy.
@@ -51,10 +43,7 @@ class TileProducts:
         if n_columns < MIN_IN_PLACE_COLUMNS:
             for item in items:
                 tile = fill_tile(item, 0)
-                if n_columns < MIN_BLAS_COLUMNS:
-                    self._sum += np.vecdot(tile.T[:, None], tile.T[:n_kept])
-                else:
-                    self._sum += tile.T @ tile[:, :n_kept]
+                self._sum += tile.T @ tile[:, :n_kept]
             return self._sum
         total, n_summed, flops = None, 0, 0
         for batch in batched(items, self.n_buffers):
@@ -67,7 +56,7 @@ class TileProducts:
             with use_blas_threads(flops):
                 self._add_tiles(tiles)
         total = self._sum if total is None else self._flush_sum(total)
-        map_row_slices(partial(_mirror_rows, total[:n_kept]), (n_kept, n_kept))
+        _fill_lower_triangle(total[:n_kept])
         return total
 
     def _add_tiles(self, tiles: Sequence[Array]) -> None:
@@ -79,18 +68,15 @@ class TileProducts:
 
     def _flush_sum(self, total: Array | None) -> Array:
         """Move the float32 sum into the float64 `total`, which None leaves to be allocated."""
-        out = np.zeros(self._sum.shape) if total is None else total
-
-        def flush_rows(rows: slice) -> None:
-            out[rows, rows.start :] += self._sum[rows, rows.start :]
-            self._sum[rows, rows.start :] = 0
-
-        map_row_slices(flush_rows, out.shape)
-        return out
+        total = np.zeros(self._sum.shape) if total is None else total
+        total += self._sum
+        self._sum[:] = 0
+        return total
 
 
-def _mirror_rows(square: Array, rows: slice) -> None:
-    """Fill the lower triangle in `rows` from the upper one."""
-    square[rows, : rows.start] = square[: rows.start, rows].T
-    block = square[rows, rows]
-    np.copyto(block, block.T, where=np.tri(len(block), k=-1, dtype=bool))
+def _fill_lower_triangle(square: Array) -> None:
+    for start in range(0, len(square), MIRROR_ROWS):
+        rows = slice(start, start + MIRROR_ROWS)
+        square[rows, :start] = square[:start, rows].T
+        block = square[rows, rows]
+        np.copyto(block, block.T, where=np.tri(len(block), k=-1, dtype=bool))

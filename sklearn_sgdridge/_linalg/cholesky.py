@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .._data import Tensor, is_device_array, to_host, unwrap_tensor
-from .._runtime import copy_matrix, use_blas_threads
+from .._runtime import use_blas_threads
 from .._types import Array
 from .device_cholesky import factorize_on_device, solve_on_device
 from .factorization import Factorization, invert_triangular
@@ -85,7 +85,7 @@ def factorize_cholesky(
 def _factorize_on_host(
     gram: Array, penalty: Array | float, scales: Array
 ) -> CholeskyFactorization | None:
-    matrix, size = copy_matrix(gram), len(gram)
+    matrix, size = gram.astype(np.float64, order="C"), len(gram)
     matrix.ravel()[:: size + 1] += penalty
     # In place, this takes half the time of numpy.linalg.cholesky.
     with use_blas_threads(size**3 / 3):
@@ -95,7 +95,5 @@ def _factorize_on_host(
 
 def solve_cholesky(upper: Array, rhs: Array) -> Array:
     """Solve U'U x = b for each row b of `rhs` (m, size). U is in column-major order."""
-    if len(rhs) == 1:  # LAPACK repacks the factor, which takes longer than one vector's solve
-        return blas.dtrsv(upper, blas.dtrsv(upper, rhs[0], trans=1))[None]
     with use_blas_threads(2 * rhs.size * len(upper)):
         return lapack.dpotrs(upper, rhs.T)[0].T

@@ -3,15 +3,13 @@
 import numpy as np
 
 from .._linalg import CholeskyFactorization, divide_safely, factorize_cholesky
-from .._runtime import add_arrays, get_thread_count, parallel_map
+from .._runtime import get_thread_count, parallel_map
 from .._types import Array
 from .base import JITTER, CurvatureEstimate, HessianDiagonal, Preconditioner
 
 # The pivots overstate the tail of the spectrum, as the sketch's noise adds to them. The number of
 # epochs varies little with this correction.
 TAIL_FRACTION = 0.5
-# Reading this much of the sketch takes several times as long as waking a thread.
-MIN_VALUES_PER_THREAD = 2**20
 
 
 class LowRankPreconditioner(Preconditioner):
@@ -30,11 +28,7 @@ class LowRankPreconditioner(Preconditioner):
 
     def solve(self, R: Array) -> Array:
         scaled = R * self.scales
-        n_parts = min(get_thread_count(), self.sketch.size // MIN_VALUES_PER_THREAD + 1)
-        parts = np.array_split(self.sketch, n_parts)
-        loadings = self.factorization.solve(np.hstack(parallel_map(lambda B: scaled @ B.T, parts)))
-        pairs = [*zip(np.array_split(loadings, n_parts, axis=1), parts, strict=True)]
-        scaled -= add_arrays(parallel_map(lambda pair: pair[0] @ pair[1], pairs))
+        scaled -= self.factorization.solve(scaled @ self.sketch.T) @ self.sketch
         return scaled * self.scales
 
     def estimate_curvature(self) -> CurvatureEstimate:
@@ -45,6 +39,6 @@ class LowRankPreconditioner(Preconditioner):
 def _factorize_outer_product(B: Array, shift: float) -> CholeskyFactorization:
     """Factorize B B' + shift * I."""
     parts = parallel_map(lambda part: part @ part.T, np.array_split(B, get_thread_count(), axis=1))
-    factorization = factorize_cholesky(add_arrays(parts), shift, np.ones(len(B)))
+    factorization = factorize_cholesky(sum(parts[1:], parts[0]), shift, np.ones(len(B)))
     assert factorization is not None  # the shift is far above the rounding of B B'
     return factorization

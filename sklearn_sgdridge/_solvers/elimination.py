@@ -13,10 +13,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from .._data import GramSpec, read_columns
+from .._data import GramSpec, add_low_rank, read_columns
 from .._linalg import compute_norms, decompose_rows, scatter_columns
 from .._preconditioners import CurvatureEstimate, DiagonalPreconditioner, Preconditioner
-from .._runtime import add_low_rank
 from .._types import Array
 from .result import SolverResult
 from .selection.column_norms import find_eliminated_columns
