@@ -1,6 +1,6 @@
 """Validation of the constructor's parameters, and their translation for the solvers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from numbers import Integral, Real
@@ -147,10 +147,11 @@ def validate_parameter(model: Any, name: str, constraint: Constraint | None = No
     raise_invalid_parameter(model, name, description)
 
 
-def get_changed_parameters(model: Any) -> dict[str, Any]:
-    """Return the validated `PARAMETERS` of `model` that differ from their defaults."""
+def get_changed_parameters(model: Any, names: Iterable[str] = PARAMETERS) -> dict[str, Any]:
+    """Return those of the parameters that `model` has and that differ from their defaults."""
     state, changed = vars(model), {}
-    for name, (default, _) in PARAMETERS.items():
+    for name in names:
+        default = PARAMETERS[name][0]
         if state.get(name, default) is default:
             continue
         if (value := validate_parameter(model, name)) != default:

@@ -30,13 +30,8 @@ class FitArguments(NamedTuple):
     y_val: Any = None
 
 
-def _get_changed_controls(model: Any) -> dict[str, Any]:
-    changed = get_changed_parameters(model)
-    return {name: changed[name] for name in changed if name in SGD_CONTROLS}
-
-
 def warn_ignored_by_fit(model: Any, config: SolverConfig, has_validation: bool) -> None:
-    controls = _get_changed_controls(model)
+    controls = get_changed_parameters(model, SGD_CONTROLS)
     if config.solver != "sgd":
         if config.solver == "svrg":
             controls.pop("batch_size", None)
@@ -49,7 +44,7 @@ def warn_ignored_by_fit(model: Any, config: SolverConfig, has_validation: bool) 
 
 
 def warn_ignored_by_stream(model: Any, config: SolverConfig, is_exact: bool) -> None:
-    if not (controls := _get_changed_controls(model)):
+    if not (controls := get_changed_parameters(model, SGD_CONTROLS)):
         return
     stopping = {"early_stopping", "validation_fraction", "n_iter_no_change"}
     if config.learning_rate_schedule == "adaptive":

@@ -53,7 +53,7 @@ def validate_against_model(model: BaseEstimator, X: Any) -> Matrix:
             check_features(model, X)
             return validate_matrix(X)
     X = validate_device_matrix(X) if is_dispatched(X) else validate_matrix(X)
-    if X.shape[1] != getattr(model, "n_features_in_", None) or hasattr(model, "feature_names_in_"):
+    if X.shape[1] != vars(model).get("n_features_in_") or "feature_names_in_" in vars(model):
         check_features(model, X)
     return X
 

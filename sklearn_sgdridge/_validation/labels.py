@@ -98,14 +98,16 @@ def validate_labels(y: Any) -> Any:
 
 def count_labels(y: Any, sample_weight: Any = None) -> LabelCounts:
     y = validate_labels(y)
-    weights = validate_sample_weight(1.0 if sample_weight is None else sample_weight, y.shape[0])
-    assert weights is not None
+    weights = validate_sample_weight(sample_weight, y.shape[0])
     if y.ndim == 2:
+        weights = np.ones(y.shape[0]) if weights is None else weights
         return LabelCounts(np.arange(y.shape[1]), _sum_class_weights(y, weights), True)
-    classes, indices = np.unique(y, return_inverse=True)
+    classes, totals = np.unique(y, return_counts=True)
     if classes.dtype.kind in "fO" and any(isinstance(c, float) and c % 1 for c in classes.tolist()):
         raise ValueError("Unknown label type: continuous. y must hold discrete classes.")
-    return LabelCounts(classes, _sum_class_weights(indices, weights), False)
+    if weights is not None:
+        totals = _sum_class_weights(np.searchsorted(classes, y), weights)
+    return LabelCounts(classes, totals, False)
 
 
 def merge_label_counts(parts: Sequence[LabelCounts]) -> LabelCounts:
