@@ -25,8 +25,9 @@ def show_article_run() -> None:
         tol=1e-4,
         n_iter_no_change=1,
         random_state=0,
-        verbose=1,
     ).fit(X_train, y_train)
+    for epoch in range(0, article.n_iter_, 10):
+        print(f"epoch {epoch:4d}  loss (MSE) {article.history_['mse'][epoch]:.4f}")
     default = SGDRidge().fit(X_train, y_train)
     models = {
         "article's SGD": article,
