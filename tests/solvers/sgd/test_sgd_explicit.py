@@ -12,7 +12,7 @@ from sklearn.linear_model import SGDRegressor
 from sklearn_sgdridge import SGDRidge
 from sklearn_sgdridge.datasets import load_demo
 
-from ..reference import make_regression_data
+from ...reference import make_regression_data
 
 FACTORS = np.array([0, 1, 0.5, 4, 0, 1])
 INVSCALING = {"learning_rate_schedule": "invscaling"}

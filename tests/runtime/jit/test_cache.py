@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ..subprocesses import PACKAGE, run_python
+from ...subprocesses import PACKAGE, run_python
 
 KERNEL_SOURCE = """
 from ._runtime.jit import compile_kernel

@@ -14,7 +14,7 @@ from sklearn_sgdridge.__main__ import main
 from sklearn_sgdridge.datasets import load_demo
 from sklearn_sgdridge.metrics import accuracy_within
 
-from ..reference import compute_relative_error, solve_reference
+from ...reference import compute_relative_error, solve_reference
 
 X_TRAIN, X_TEST, Y_TRAIN, Y_TEST = load_demo()
 RIDGE_COEF = [-0.2618, 0.0331, -0.0453, 0.0353, -0.1132]

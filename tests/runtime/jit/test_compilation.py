@@ -7,7 +7,7 @@ from numba.core import event
 
 from sklearn_sgdridge._runtime.jit import compile_kernel
 
-from ..subprocesses import run_python
+from ...subprocesses import run_python
 
 
 def test_small_dense_fits_import_no_heavy_package():

@@ -20,7 +20,7 @@ from sklearn_sgdridge._solvers.selection.methods import FLOAT32_GRAM, METHODS, _
 from sklearn_sgdridge._solvers.systems import DualSystem
 from sklearn_sgdridge._solvers.task import Step
 
-from ..reference import assert_optimal
+from ...reference import assert_optimal
 
 CONFIG = SolverConfig(RandomSource.from_seed(0))
 

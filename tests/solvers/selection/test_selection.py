@@ -9,8 +9,8 @@ from sklearn_sgdridge._data import MatrixShape, count_useful_threads
 from sklearn_sgdridge._solvers import PlanRequest, select_plan
 from sklearn_sgdridge.datasets import load_demo
 
-from ..reference import assert_optimal, compute_relative_error, make_regression_data
-from .problems import make_text_data
+from ...reference import assert_optimal, compute_relative_error, make_regression_data
+from ..problems import make_text_data
 
 
 def make_sparse_data(n_samples, n_features):

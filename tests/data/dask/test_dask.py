@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV
 
-from ..reference import compute_relative_error, solve_reference
+from ...reference import compute_relative_error, solve_reference
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")

@@ -13,7 +13,7 @@ from sklearn.metrics import mean_squared_error
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier
 
-from ..reference import make_regression_data
+from ...reference import make_regression_data
 from .test_sgd_preconditioned import PROBLEMS, compute_gap, compute_objective
 
 LAYOUTS = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])

@@ -33,8 +33,8 @@ from threadpoolctl import threadpool_limits
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeCV
 
-from ..reference import compute_relative_error, to_dense
-from .problems import make_problem, refit_reference
+from ...reference import compute_relative_error, to_dense
+from ..problems import make_problem, refit_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best alpha")
 ALPHAS = [3.0, 0.01, 300.0, 0.3, 30.0]  # unsorted

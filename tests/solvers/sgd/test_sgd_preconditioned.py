@@ -11,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn_sgdridge import SGDRidge
 from sklearn_sgdridge._data import LocalMatrix, MinibatchSampler
 
-from ..reference import make_regression_data, solve_reference
+from ...reference import make_regression_data, solve_reference
 
 
 def make_correlated_data(n_samples, n_features):

@@ -14,16 +14,16 @@ from sklearn.model_selection import GridSearchCV, LeaveOneOut
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeCV
 
-from ..memory import measure_peak_bytes
-from ..reference import (
+from ...memory import measure_peak_bytes
+from ...reference import (
     assert_optimal,
     center_columns,
     compute_relative_error,
     solve_high_precision,
     to_dense,
 )
-from ..solvers.test_hard_inputs import CASES as HARD_INPUTS
-from .problems import make_problem, predict_out_of_fold, refit_reference
+from ...solvers.test_hard_inputs import CASES as HARD_INPUTS
+from ..problems import make_problem, predict_out_of_fold, refit_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best alpha")
 ALPHAS = [3.0, 1e-3, 300.0]
