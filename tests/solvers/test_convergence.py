@@ -57,25 +57,20 @@ def parse_reported_error(warning):
 
 @pytest.mark.parametrize("solver", ["auto", "cg", "svrg", "sdca"])
 @pytest.mark.parametrize("transform", TRANSFORMS)
-def test_error_is_within_tol_or_reported(transform, solver):
-    # "svrg" shares the error estimate of "cg", and takes several times as long on small data.
-    for seed in range(2 if solver == "svrg" else 12):
-        X, y, weights, alpha, expected_coef = make_problem(transform, seed)
-        for tol, layout in (1e-2, np.asarray), (1e-3, sp.csr_array), (1e-6, np.asarray):
-            model = SGDRidge(alpha, solver=solver, tol=tol, random_state=seed)
-            model.set_params(max_iter=60 if solver == "sdca" else None)
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", ConvergenceWarning)
-                model.fit(layout(X), y, weights)
-            # Only "sdca" may fail to converge on these problems.
-            assert solver == "sdca" or not caught, (seed, tol)
-            reported_error = parse_reported_error(caught[0]) if caught else tol
-            assert (
-                min(compute_relative_error(X, model.coef_, expected_coef), 1) < 10 * reported_error
-            ), (
-                seed,
-                tol,
-            )
+@pytest.mark.parametrize("seed", range(12))
+def test_error_is_within_tol_or_reported(seed, transform, solver):
+    X, y, weights, alpha, expected_coef = make_problem(transform, seed)
+    for tol, layout in (1e-2, np.asarray), (1e-3, sp.csr_array), (1e-6, np.asarray):
+        model = SGDRidge(alpha, solver=solver, tol=tol, random_state=seed)
+        model.set_params(max_iter=60 if solver == "sdca" else None)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            model.fit(layout(X), y, weights)
+        # Only "sdca" may fail to converge on these problems.
+        assert solver == "sdca" or not caught, tol
+        reported_error = parse_reported_error(caught[0]) if caught else tol
+        error = compute_relative_error(X, model.coef_, expected_coef)
+        assert min(error, 1) < 10 * reported_error, tol
 
 
 @pytest.mark.parametrize("solver", ["auto", "direct", "cg", "svrg", "sdca"])

@@ -94,11 +94,9 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize(
-    ("solver", "shape", "layout"),
-    [("auto", shape, layout) for shape in SHAPES for layout in (np.asarray, sp.csr_array)]
-    + [("cg", "tall", sp.csr_array)],
-)
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("solver", ["auto", "cg", "svrg"])
 @pytest.mark.parametrize(
     "option", ["none", "scale_alpha", "fit_intercept", "positive", "penalty_factor", "targets"]
 )
@@ -115,16 +113,8 @@ def test_options_with_weights(option, solver, shape, layout):
     assert model.solver_ == ("direct" if solver == "auto" else solver)
 
 
-@pytest.mark.parametrize(
-    ("solver", "shape"),
-    [
-        ("cg", (200, 20)),
-        ("svrg", (200, 20)),
-        ("sdca", (200, 20)),
-        ("cg", (60, 300)),
-        ("sdca", (60, 300)),
-    ],
-)
+@pytest.mark.parametrize("solver", ["cg", "svrg", "sdca"])
+@pytest.mark.parametrize("shape", [(200, 20), (60, 300)], ids=["tall", "wide"])
 def test_iterative_path_meets_default_tol_and_uses_warm_starts(solver, shape):
     X, y, _ = make_problem(*shape, density=0.1)
     options = {"solver": solver, "random_state": 0}
@@ -135,7 +125,7 @@ def test_iterative_path_meets_default_tol_and_uses_warm_starts(solver, shape):
 
 
 @pytest.mark.parametrize("scoring", [None, make_scorer(r2_score)])
-@pytest.mark.parametrize("solver", ["auto", "cg", "sdca"])
+@pytest.mark.parametrize("solver", ["auto", "cg", "svrg", "sdca", "direct"])
 def test_sparse_data_with_mostly_empty_columns(solver, scoring):
     X, y, weights = make_problem(60, 20, density=0.3)
     padded = sp.hstack([sp.csr_array((60, 100_000)), sp.csr_array(X)], format="csr")
@@ -153,7 +143,7 @@ def test_plain_sgd_approximates_reference():
 
 
 def test_auto_is_iterative_on_large_sparse_data_for_any_thread_count():
-    X = sp.random_array((2000, 8000), density=0.002, format="csr", random_state=0)
+    X = sp.random_array((2000, 8000), density=0.005, format="csr", random_state=0)
     y = X @ np.random.default_rng(0).normal(size=8000)
     model = SGDRidgeCV([1e-3, 1.0, 30.0], cv=2, random_state=0)
     with threadpool_limits(2):
@@ -167,7 +157,7 @@ def test_auto_is_iterative_on_large_sparse_data_for_any_thread_count():
     assert_allclose(model.scores_, grid.cv_results_["mean_test_score"], atol=1e-6)
 
 
-@pytest.mark.parametrize("solver", ["auto", "cg"])
+@pytest.mark.parametrize("solver", ["auto", "cg", "svrg"])
 @pytest.mark.parametrize(
     "cv",
     [
@@ -319,9 +309,8 @@ def make_unscaled_problem(kind):
     return np.column_stack([X, extra[kind]]), y
 
 
-@pytest.mark.parametrize(
-    ("solver", "layout"), [("auto", np.asarray), ("auto", sp.csr_array), ("cg", sp.csr_array)]
-)
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("solver", ["auto", "cg", "svrg"])
 @pytest.mark.parametrize(
     "kind",
     ["units", "timestamps", "duplicate", "constant", "one-hot", "only in one fold", "powers"],
@@ -351,9 +340,8 @@ def test_scores_are_shift_invariant(shape, cv):
 
 
 @pytest.mark.parametrize("cv", [None, 2])
-@pytest.mark.parametrize(
-    ("solver", "shape"), [("auto", "tall"), ("auto", "wide"), ("cg", "tall"), ("sdca", "tall")]
-)
+@pytest.mark.parametrize("shape", ["tall", "wide"])
+@pytest.mark.parametrize("solver", ["auto", "cg", "svrg", "sdca"])
 def test_constant_data(solver, shape, cv):
     X, y, _ = make_problem(*SHAPES[shape])
     model = SGDRidgeCV(3, cv=cv, solver=solver, random_state=0)
@@ -442,10 +430,8 @@ def test_error_leaves_model_unchanged(params, data, message):
     assert all(getattr(model, name) is value for name, value in before.items())
 
 
-@pytest.mark.parametrize(
-    ("solver", "layout"),
-    [("auto", np.asfortranarray), ("auto", sp.csr_array), ("cg", np.asarray)],
-)
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("solver", ["auto", "cg", "svrg"])
 def test_training_folds_are_not_copied(solver, layout):
     X, y, _ = make_problem(20_000, 200, density=0.5)
     X = layout(X)
