@@ -151,6 +151,8 @@ def compute_if_dask(values: Any, name: str) -> Any:
 
 def _convert_to_float64(values: Any, name: str) -> Array:
     """Return `values` as a C-contiguous float64 array of the same shape."""
+    if isinstance(values, int | float):  # check_array rejects scalars under array API dispatch
+        return np.asarray(values, np.float64)
     if type(values) is not np.ndarray or values.dtype.kind not in "biuf":
         values = compute_if_dask(values, name)
         if is_dispatched(values):
