@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import EXACT_GRAM, DesignMatrix, MatrixShape, SufficientStatistics
+from .._data import EXACT_GRAM, DesignMatrix, MatrixShape
 from .._linalg import factorize_pivoted, scatter_columns
 from .._solvers import SolverConfig, SolverResult, check_solver_supported, is_qr_feasible
 from .._types import Array
@@ -21,6 +21,8 @@ from .scoring import Evaluator, ScoringOptions
 MAX_LEAVE_ONE_OUT_SIZE = 4096
 # The largest path of coefficients that is kept by default: 32 MiB.
 MAX_DEFAULT_PATH_VALUES = 2**22
+# An eigenvalue above this fraction of the largest one is not rounding error.
+MIN_EIGENVALUE_RATIO = 1e-6
 
 
 class SearchOptions(NamedTuple):
@@ -93,21 +95,31 @@ def search_alphas(
     std = restore_columns(
         np.sqrt(statistics.sum_squares[: coef.shape[1]] / statistics.total_weight)
     )
-    reveals_rows = coef_path is not None and _has_small_row_space(statistics)
+    reveals_rows = coef_path is not None and _has_small_row_space(path)
     coef_path = None if coef_path is None else restore_columns(coef_path)
     return SearchResult(
         alphas, fold_scores, best_indices, model, worst, std, coef_path, predictions, reveals_rows
     )
 
 
-def _has_small_row_space(statistics: SufficientStatistics) -> bool:
+def _has_small_row_space(path: RidgePath) -> bool:
     """Return whether the rows span few of all directions, so that their span can identify them.
 
     Every solution lies in that span. It is small on wide data, and where few rows are repeated.
     """
+    statistics = path.matrix.statistics
     n_features = statistics.n_features
     if statistics.n_samples <= n_features:
         return True
+    # A lower bound on the rank avoids a factorization, and a transfer of a device's Gram matrix.
+    if "spectrum" in vars(path) and not path.spectrum.shift:
+        values = path.spectrum.eigen.values
+        values = values[np.isfinite(values)]
+        if (
+            2 * np.count_nonzero(values > MIN_EIGENVALUE_RATIO * values.max(initial=0))
+            >= n_features
+        ):
+            return False
     gram = statistics.gram
     if statistics.factor is not None:
         gram = statistics.factor[:, :n_features].T @ statistics.factor[:, :n_features]
