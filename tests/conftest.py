@@ -1,6 +1,9 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from .covering import find_redundant_items
 
 # Idle BLAS threads spin by default, on the cores that the other test workers need.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
@@ -17,3 +20,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m and -k deselect items
+def pytest_collection_modifyitems(items):
+    for item in find_redundant_items(items):
+        item.add_marker(pytest.mark.exhaustive)

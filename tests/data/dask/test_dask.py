@@ -772,7 +772,10 @@ def test_grid_search_on_joblib_dask_backend(client):
     assert set(results["split0_test_pid"]) <= set(client.run(os.getpid).values())
 
 
-@pytest.mark.parametrize(("solver", "fatal_read"), [("direct", 2), ("cg", 11), ("svrg", 11)])
+@pytest.mark.parametrize(
+    ("solver", "fatal_read"),
+    [("direct", 2), ("cg", 11), pytest.param("svrg", 11, marks=pytest.mark.exhaustive)],
+)
 def test_worker_failure_does_not_change_result(client, solver, fatal_read, tmp_path):
     """The worker that performs read number `fatal_read` exits, in the first or a later pass."""
     X, y, _ = make_data()

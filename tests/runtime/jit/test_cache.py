@@ -130,7 +130,13 @@ def test_user_cache_is_used_if_package_is_not_writable(root):
     assert call_kernel(root) == LOADED
 
 
-@pytest.mark.parametrize("change", NUMBA_CHANGES)
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(name, marks=() if name == "_cache" else pytest.mark.exhaustive)
+        for name in NUMBA_CHANGES
+    ],
+)
 def test_changed_numba_api_only_costs_compilation(root, change):
     pattern, replacement = NUMBA_CHANGES[change]
     setup = EDIT_NUMBA.format(pattern=pattern, replacement=replacement)
