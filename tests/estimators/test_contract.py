@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import tracemalloc
-import warnings
 
 import joblib
 import numpy as np
@@ -12,7 +11,6 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -25,6 +23,7 @@ from sklearn.utils.estimator_checks import (
 
 from sklearn_sgdridge import SGDRidge
 
+from ..convergence_warnings import record_convergence_warnings
 from ..reference import make_regression_data, to_dense
 
 SOLVERS = ["direct", "cg", "svrg", "sdca", "sgd"]
@@ -40,10 +39,11 @@ def get_expected_failures(model):
 def test_estimator_checks(estimator, check):
     if estimator.solver in ("cg", "svrg", "sdca") and check.func.__name__ in WEIGHT_CHECKS:
         estimator = clone(estimator).set_params(tol=1e-10)  # these checks use rtol=1e-7
-    with warnings.catch_warnings():
-        if estimator.solver in ("sgd", "sdca"):  # some checks' data needs more than max_iter
-            warnings.simplefilter("ignore", ConvergenceWarning)
+    with record_convergence_warnings() as messages:
         check(estimator)
+    for message in messages:  # some checks' data needs more than max_iter
+        assert estimator.solver in ("sgd", "sdca")
+        assert message.startswith(f'The "{estimator.solver}" solver did not reach')
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)

@@ -19,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeClassifierCV, SGDRidgeCV
 
+from ..convergence_warnings import assert_warns_if_approximate
 from ..input_formats import LARGE, SMALL, SOLVERS, make_estimator
 from ..reference import solve_reference
 from ..saved_models.cases import CASES, LAYOUTS
@@ -154,7 +155,6 @@ def test_round_trip_into_a_new_process(models, tmp_path):
         assert_array_equal(actual, model.predict(X[:9]))
 
 
-@pytest.mark.filterwarnings("ignore:partial_fit continues from an estimate")
 @pytest.mark.parametrize("mmap_mode", [None, "r"])
 def test_loaded_model_continues_like_original(mmap_mode, models, tmp_path):
     for index, (model, X, y) in enumerate(models):
@@ -163,7 +163,8 @@ def test_loaded_model_continues_like_original(mmap_mode, models, tmp_path):
             joblib.dump(original, tmp_path / str(index))
             loaded = joblib.load(tmp_path / str(index), mmap_mode)
             for estimator in loaded, original:
-                estimator.partial_fit(X[:9], -y[:9])
+                with assert_warns_if_approximate(estimator):
+                    estimator.partial_fit(X[:9], -y[:9])
             assert_allclose(loaded.coef_, original.coef_, rtol=1e-9, atol=1e-15)
 
 

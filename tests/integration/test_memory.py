@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose
 
 from sklearn_sgdridge import SGDRidge
 
+from ..convergence_warnings import record_convergence_warnings
 from ..input_formats import SOLVERS
 from ..memory import measure_peak_bytes
 from ..reference import solve_reference
 from ..subprocesses import run_python
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*did not reach tol=0\\b")
 requires_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's RLIMIT_DATA")
 HASHED_N_FEATURES = 2**24
 # Allocation limit in bytes for a whole process, including the interpreter and its libraries.
@@ -37,6 +37,16 @@ LIMIT_PREAMBLE = f"""
 def run_with_memory_limit(code, *args):
     # BLAS reserves a buffer for each thread.
     return run_python(LIMIT_PREAMBLE + code, *args, OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+
+
+@pytest.fixture(autouse=True)
+def check_convergence_warnings(request):
+    """Assert that only "sdca" warns, which `make_model` stops after three epochs."""
+    solver = request.getfixturevalue("solver") if "solver" in request.fixturenames else None
+    with record_convergence_warnings() as messages:
+        yield
+    assert bool(messages) == (solver == "sdca"), messages
+    assert all("did not reach tol=0: after 3 epochs" in message for message in messages)
 
 
 def make_model(solver):

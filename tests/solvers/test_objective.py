@@ -16,7 +16,6 @@ from ..reference import (
     solve_reference,
 )
 
-pytestmark = pytest.mark.filterwarnings('ignore:The "sgd" solver')  # its error is checked instead
 parametrize_layout = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 parametrize_shape = pytest.mark.parametrize("shape", [(200, 12), (20, 60)], ids=["tall", "wide"])
 parametrize_general_solver = pytest.mark.parametrize("solver", ["direct", "cg", "svrg"])

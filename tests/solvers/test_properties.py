@@ -15,7 +15,6 @@ from ..reference import compute_relative_error, make_regression_data
 
 # Plain SGD stops on the coefficient change per epoch, and has a noise floor.
 TOLERANCES = {"direct": 1e-7, "cg": 1e-5, "svrg": 1e-5, "sdca": 1e-5, "sgd": 2e-2}
-pytestmark = pytest.mark.filterwarnings('ignore:The "sgd" solver')
 LAYOUTS = st.sampled_from([np.ascontiguousarray, np.asfortranarray, sp.csr_array, sp.csc_matrix])
 SEEDS = st.integers(0, 2**32 - 1)
 parametrize_solver = pytest.mark.parametrize("solver", TOLERANCES)
@@ -79,7 +78,9 @@ def sample_problems_for_solver(solver):
 @given(data=st.data())
 def test_matches_ridge(solver, data):
     problem = data.draw(sample_problems_for_solver(solver))
-    problem.assert_models_close(problem.fit(solver), problem.fit_ridge())
+    model = problem.fit(solver)
+    assert model.solver_ == solver
+    problem.assert_models_close(model, problem.fit_ridge())
 
 
 @parametrize_solver

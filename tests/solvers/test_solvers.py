@@ -16,8 +16,6 @@ from ..reference import (
 )
 from .problems import make_text_data
 
-# Plain SGD converges slowly on wide data and warns. The tests check its error instead.
-pytestmark = pytest.mark.filterwarnings('ignore:The "sgd" solver')
 TOLERANCES = {"direct": 1e-6, "cg": 1e-5, "svrg": 1e-5, "sdca": 1e-5, "sgd": 5e-3}
 MIN_PARALLEL_SIZE = 2**19  # X.size from which compiled kernels run on two threads
 LAYOUTS = {"C": np.ascontiguousarray, "F": np.asfortranarray, "CSR": sp.csr_array}

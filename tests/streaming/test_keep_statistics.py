@@ -187,6 +187,8 @@ def test_any_sequence_equals_ridge_or_says_so(operations, n_features, transform,
             weights = 0.5 ** (np.arange(stop - start)[::-1] / (half_life or np.inf))
             data = X[start:stop], y[start:stop]
             coef, _ = solve_reference(*data, model.alpha, weights, model.penalty_factor)
+            for warning in caught:
+                assert str(warning.message).startswith("partial_fit continues from an estimate")
             assert caught or compute_relative_error(data[0], model.coef_, coef) < 1e-5
 
 

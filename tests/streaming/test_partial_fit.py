@@ -15,6 +15,7 @@ from sklearn.linear_model import Ridge, SGDRegressor
 
 from sklearn_sgdridge import SGDRidge
 
+from ..convergence_warnings import assert_warns_if_approximate
 from ..reference import center_columns, compute_relative_error, solve_reference, to_dense
 
 WIDE_N_FEATURES = 4097
@@ -340,14 +341,13 @@ def test_stream_after_direct_fit_is_exact(n_fitted, layout, transform):
     ],
     ids=str,
 )
-@pytest.mark.filterwarnings("ignore:partial_fit continues from an estimate")
 def test_partial_fit_retains_rows_from_fit(n_samples, n_features, params):
     """The new rows have a different mean and coefficients, so dropping old rows raises the loss."""
     (X, y) = make_problem(n_samples, n_features)
     (X_new, y_new) = make_problem(n_samples // 4, n_features, seed=1)
-    model = fit_in_chunks(
-        SGDRidge(**params, random_state=0).fit(X, y), X_new + 0.2, y_new, n_samples // 8
-    )
+    model = SGDRidge(**params, random_state=0).fit(X, y)
+    with assert_warns_if_approximate(model):
+        fit_in_chunks(model, X_new + 0.2, y_new, n_samples // 8)
     X, y = np.vstack([X, X_new + 0.2]), np.concatenate([y, y_new])
     best = SGDRidge(**params | {"solver": "direct"}).fit(X, y)
     penalty = model.alpha * (1 if model.scale_alpha else len(y))
@@ -355,14 +355,14 @@ def test_partial_fit_retains_rows_from_fit(n_samples, n_features, params):
     assert losses[0] < 1.01 * losses[1]
 
 
-@pytest.mark.filterwarnings("ignore:partial_fit continues from an estimate")
 @pytest.mark.parametrize("n_features", [401, 3000, 9000])
 def test_wide_fit_state_is_small_and_weights_previous_rows(n_features):
     X, y = make_text_data(6000, n_features)
     model = SGDRidge(random_state=0).fit(X, y)
     assert len(pickle.dumps(model)) < 5000 + 25 * n_features
     before, chunk_mse = compute_mse(model, X, y), compute_mse(model, X[:50], 4 - y[:50])
-    model.partial_fit(X[:50], 4 - y[:50])
+    with assert_warns_if_approximate(model):
+        model.partial_fit(X[:50], 4 - y[:50])
     assert compute_mse(model, X[:50], 4 - y[:50]) < chunk_mse
     assert compute_mse(model, X, y) < 1.1 * before
 

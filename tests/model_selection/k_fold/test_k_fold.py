@@ -34,7 +34,7 @@ from threadpoolctl import threadpool_limits
 from sklearn_sgdridge import SGDRidge, SGDRidgeCV
 
 from ...reference import compute_relative_error, to_dense
-from ..problems import make_problem, refit_reference
+from ..problems import make_problem, predict_out_of_fold, refit_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best alpha")
 ALPHAS = [3.0, 0.01, 300.0, 0.3, 30.0]  # unsorted
@@ -110,7 +110,9 @@ def test_options_with_weights(option, solver, shape, layout):
     }.get(option, {})
     model = SGDRidgeCV(ALPHAS[:4], cv=3, solver=solver, tol=1e-8, random_state=0, **options)
     assert_matches_reference(model.fit(layout(X), y, weights), X, y, weights)
-    assert model.solver_ == ("direct" if solver == "auto" else solver)
+    # A named solver falls back to "direct" if it is still slow after 200 epochs.
+    has_fallback = shape != "tall" and model.solver_ == "direct" and model.n_iter_ > 200
+    assert has_fallback or model.solver_ == ("direct" if solver == "auto" else solver)
 
 
 @pytest.mark.parametrize("solver", ["cg", "svrg", "sdca"])
@@ -180,7 +182,14 @@ def test_folds_of_one_row_require_per_sample_scoring():
     with pytest.raises(ValueError, match="test fold of one sample"):
         SGDRidgeCV(cv=11).fit(X, y)
     model = SGDRidgeCV([0.1, 3], cv=LeaveOneOut(), scoring="neg_mean_absolute_error")
-    assert_matches_reference(model.fit(X, y), X, y, metric=compute_negative_mae)
+    # Folds of one row are pooled into one fold.
+    errors = predict_out_of_fold(model.fit(X, y), X, y) - y[:, None]
+    assert_allclose(model.fold_scores_, [-abs(errors).mean(axis=0)], rtol=1e-6)
+    assert_allclose(model.scores_, model.fold_scores_[0])
+    assert model.alpha_ == model.alphas_[model.scores_.argmax()]
+    for alpha, coef in zip(model.alphas_, model.coef_path_, strict=True):
+        expected_coef = refit_reference(model, alpha, X, y, np.ones(len(y)))[0]
+        assert compute_relative_error(X, coef, expected_coef) < 2e-6
 
 
 @pytest.mark.parametrize("routing", [False, True])

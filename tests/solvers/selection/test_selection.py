@@ -3,6 +3,7 @@
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal, assert_array_less
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_sgdridge import SGDRidge
 from sklearn_sgdridge._data import MatrixShape, count_useful_threads
@@ -99,13 +100,12 @@ def test_named_svrg_takes_minibatch_steps_in_every_epoch(make_data):
     assert_optimal(model, X, y)
 
 
-@pytest.mark.filterwarnings("ignore:.*did not reach")
 @parametrize_small_problem
 def test_first_svrg_epoch_depends_on_random_state(make_data):
     X, y = make_data()
-    first, repeated, second = (
-        SGDRidge(solver="svrg", max_iter=1, random_state=seed).fit(X, y).coef_ for seed in (0, 0, 1)
-    )
+    models = [SGDRidge(solver="svrg", max_iter=1, random_state=seed) for seed in (0, 0, 1)]
+    with pytest.warns(ConvergenceWarning, match="after 1 epoch"):
+        first, repeated, second = (model.fit(X, y).coef_ for model in models)
     assert_array_equal(first, repeated)
     assert compute_relative_error(X, first, second) > 1e-10  # more than summation order explains
 
