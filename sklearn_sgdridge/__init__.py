@@ -1,7 +1,13 @@
 """Ridge regression by stochastic gradient descent: the exact answer, untuned."""
 
 from . import datasets, inference, metrics
-from ._estimators import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV
+from ._estimators import (
+    SGDRidge,
+    SGDRidgeClassifier,
+    SGDRidgeClassifierCV,
+    SGDRidgeCV,
+    merge_models,
+)
 from ._plotting import AlphaPathDisplay, ConvergenceDisplay
 
 __version__ = "0.3.0"
@@ -14,5 +20,6 @@ __all__ = [
     "SGDRidgeClassifierCV",
     "datasets",
     "inference",
+    "merge_models",
     "metrics",
 ]

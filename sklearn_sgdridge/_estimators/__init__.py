@@ -4,6 +4,7 @@ from .classifier import SGDRidgeClassifier
 from .concurrency import run_on_snapshot
 from .device_attributes import get_host_model
 from .linear_model import LinearRegressor, get_posterior
+from .merging import merge_models
 from .pipelines import get_feature_names, get_final_estimator
 from .regressor import SGDRidge
 from .search.classifier import SGDRidgeClassifierCV
@@ -19,5 +20,6 @@ __all__ = [
     "get_final_estimator",
     "get_host_model",
     "get_posterior",
+    "merge_models",
     "run_on_snapshot",
 ]

@@ -12,7 +12,8 @@ from .._solvers import SolverResult, solve_ridge
 from .._streaming import (
     MAX_EXACT_FEATURES,
     Chunk,
-    ExactStream,
+    DeferredSolve,
+    GramStream,
     StreamSettings,
     append_stream_record,
     build_chunk_record,
@@ -86,7 +87,7 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
             attributes["_stream"] = start_stream_from_fit(matrix, result, settings, make_exact)
             attributes["_warm_start"] = result.dual_coef, result.plan_index
         warn_unless_converged(result, config)
-        self._commit(attributes, removed=("_deferred",))
+        self._commit(attributes, removed=("_deferred", "_output"))
 
     def _partial_fit(self, arguments: FitArguments, create_callback: CallbackFactory) -> None:
         X, y, sample_weight = arguments.X, arguments.y, arguments.sample_weight
@@ -95,8 +96,11 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
         fit_intercept = validate_parameter(self, "fit_intercept")
         keep_statistics = validate_parameter(self, "keep_statistics")
         # A callback may read the model, which must be solved before its stream changes in place.
-        model = self._solve_deferred() if has_callbacks(self) else self._get_latest()
+        # An assigned attribute is where steps at a numeric rate continue.
+        must_solve = has_callbacks(self) or "coef_" in vars(self) or "intercept_" in vars(self)
+        model = self._solve_deferred() if must_solve else self._get_latest()
         stream = vars(model).get("_stream")
+        was_read = "_deferred" in vars(self) and self._deferred.was_read
         check_same_device(self, X, "partial_fit")
         data = prepare_training_data(
             X if stream is None else validate_against_model(self, X),
@@ -117,16 +121,17 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
         )
         chunk = Chunk(matrix.X, matrix.Y, matrix.weights)
         records, solved_model = model._get_stream_history()
-        is_stale = isinstance(stream, ExactStream) and stream.is_model_stale()
+        is_stale = isinstance(stream, GramStream) and stream.is_model_stale()
         with stream.undo_on_error() if stream else nullcontext(), ThreadPoolContext(chunk.X.size):
             stream, result = update_stream(
                 stream,
                 chunk,
                 settings,
                 keep_statistics is True,
+                was_read,
                 lambda: model._resume_sgd(n_targets, n_features),
             )
-            warn_ignored_by_stream(self, settings.config, isinstance(stream, ExactStream))
+            warn_ignored_by_stream(self, settings.config, isinstance(stream, GramStream))
             if stream.is_estimate:
                 warn_at_caller(
                     "partial_fit continues from an estimate of the fitted rows' Gram matrix, so "
@@ -135,20 +140,19 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
             record = build_chunk_record(stream, chunk, solved_model, is_stale)
             records = append_stream_record(records, record, len(chunk.Y))
             output = OutputFormat(
-                data.dtype, data.y_ndim, n_targets, settings.config, records, solved_model
+                data.dtype, data.y_ndim, n_targets, fit_intercept, settings.config
             )
+            deferred = DeferredSolve(stream, records, solved_model, output.build_attributes)
             if callback is not None:
                 stream, result = (stream, result) if result else stream.solve()
                 latest = result.history[-1]._replace(validation_mse=record.validation_mse)
                 callback(0, latest, lambda: result)
             if result is None:
-                attributes = {"_stream": stream, "_deferred": output, "_sgd_state": None}
-                self._commit(
-                    data.features | attributes, removed=(*SOLVED_ATTRIBUTES, "_warm_start")
-                )
+                attributes = {"_stream": stream, "_deferred": deferred, "_output": output}
+                removed: tuple[str, ...] = (*SOLVED_ATTRIBUTES, "_sgd_state")
             else:
-                attributes = self._get_stream_attributes(stream, result, output)
-                self._commit(data.features | attributes, removed=("_deferred", "_warm_start"))
+                attributes, removed = deferred.complete(stream, result), ("_deferred", "_output")
+            self._commit(data.features | attributes, removed=(*removed, "_warm_start"))
 
     def _get_settings(
         self, data: TrainingData, X: Any, selectors: dict[str, str]
@@ -162,7 +166,7 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
 
     def _match_fitted_model(self, data: TrainingData) -> TrainingData:
         """Check a later chunk's targets, and give it the fitted model's features and precision."""
-        if (output := vars(self).get("_deferred")) is None:
+        if (output := vars(self).get("_output")) is None:
             coef = np.atleast_2d(to_host(self.coef_))
             dtype, n_targets = coef.dtype, len(coef)
         else:
@@ -193,6 +197,7 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
 
     def _resume_sgd(self, n_targets: int, n_features: int) -> SolverResult | None:
         """Return `_get_start`, with the step counts and the average that a stream continues."""
-        if (start := self._get_start(n_targets, n_features)) and vars(self).get("_sgd_state"):
-            start.step_counts, start.iterates = vars(self)["_sgd_state"]
+        model = self._solve_deferred()
+        if (start := model._get_start(n_targets, n_features)) and vars(model).get("_sgd_state"):
+            start.step_counts, start.iterates = vars(model)["_sgd_state"]
         return start

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import get_host_dtype, predict_linear, to_device, to_host, wrap_tensor
 from .._runtime import ThreadPoolContext
 from .._solvers import SolverResult
-from .._streaming import ExactStream, Posterior
+from .._streaming import GramStream, Posterior
 from .._types import Array, Matrix
 from .._validation import is_dask, validate_against_model, validate_sample_weight, validate_targets
 from .concurrency import build_model, get_lock, run_on_snapshot
@@ -76,26 +76,13 @@ class LinearModel(BaseEstimator):
         return self._multiply_coef(validate_against_model(self, X))
 
     def _multiply_coef(self, X: Matrix) -> Array:
-        return predict_linear(X, self.coef_, self.intercept_)
+        model = self._solve_deferred()
+        return predict_linear(X, model.coef_, model.intercept_)
 
     def _get_linear_attributes(
-        self, result: SolverResult, dtype: Any, y_ndim: int, fit_intercept: bool | None = None
+        self, result: SolverResult, dtype: Any, y_ndim: int
     ) -> dict[str, Any]:
-        """Return `coef_` and `intercept_`, in the shapes and dtypes of Ridge.
-
-        A deferred solve passes its own `fit_intercept`, since the parameter may have changed.
-        """
-        assert result.intercept is not None
-        dtype = np.float32 if dtype == np.float32 else np.float64
-        if not blas.dasum(result.coef.ravel()) + blas.dasum(result.intercept) <= MAX_VALUES[dtype]:
-            raise ValueError(f"The coefficients overflow {dtype.__name__}. Rescale X or y.")
-        coef, intercept = result.coef.astype(dtype, copy=False), result.intercept.astype(dtype)
-        if not (self.fit_intercept if fit_intercept is None else fit_intercept):
-            return {"coef_": coef[0] if len(coef) == 1 else coef, "intercept_": 0.0}
-        return {
-            "coef_": coef[0] if len(coef) == 1 else coef,
-            "intercept_": intercept[0] if y_ndim == 1 else intercept,
-        }
+        return build_linear_attributes(result, dtype, y_ndim, self.fit_intercept)
 
     def _commit(self, attributes: dict[str, Any], removed: tuple[str, ...] = ()) -> None:
         """Become the new model in one step, so that no error or Ctrl-C leaves half of each."""
@@ -175,14 +162,13 @@ def get_posterior(model: Any) -> Posterior:
     if model.positive:
         raise ValueError("Standard errors are not defined with positive=True.")
     stream = vars(model).get("_stream")
-    # A plain fit sets no alphas: whether its statistics are exact depends on the size of the data.
-    if not isinstance(stream, ExactStream) or stream.alphas is None or stream.is_estimate:
+    with ThreadPoolContext():
+        posterior = stream.get_posterior() if isinstance(stream, GramStream) else None
+    if posterior is None:
         raise ValueError(
             "Standard errors need exact statistics of the training rows. Fit an SGDRidge with "
             "keep_statistics=True. partial_fit with SGD steps discards those statistics."
         )
-    with ThreadPoolContext():
-        posterior = stream.get_posterior()
     if getattr(model, "solver_", None) == "sgd":
         limits = MAX_STANDARDIZED_ERROR * np.sqrt(posterior.compute_coef_variances())
         if ((np.abs(model.coef_ - posterior.coef) > limits) & (limits > 0)).any():
@@ -191,3 +177,18 @@ def get_posterior(model: Any) -> Posterior:
                 'solution, which the intervals assume. Use solver="direct".'
             )
     return posterior
+
+
+def build_linear_attributes(
+    result: SolverResult, dtype: Any, y_ndim: int, fit_intercept: bool
+) -> dict[str, Any]:
+    """Return `coef_` and `intercept_`, in the shapes and dtypes of Ridge."""
+    assert result.intercept is not None
+    dtype = np.float32 if dtype == np.float32 else np.float64
+    if not blas.dasum(result.coef.ravel()) + blas.dasum(result.intercept) <= MAX_VALUES[dtype]:
+        raise ValueError(f"The coefficients overflow {dtype.__name__}. Rescale X or y.")
+    coef, intercept = result.coef.astype(dtype, copy=False), result.intercept.astype(dtype)
+    coef = coef[0] if len(coef) == 1 else coef
+    if not fit_intercept:
+        return {"coef_": coef, "intercept_": 0.0}
+    return {"coef_": coef, "intercept_": intercept[0] if y_ndim == 1 else intercept}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data import complete_factor
-from .._streaming import ColumnSums, ExactStream, statistics_from_dict
+from .._streaming import ColumnSums, GramStream, statistics_from_dict
 
 # Increase this when the saved attributes change, and migrate the previous format below.
 FORMAT_VERSION = 3
@@ -58,4 +58,4 @@ def _migrate_summary(summary: dict[str, Any], n_targets: int) -> dict[str, Any]:
         statistics = statistics._replace(is_exact=is_exact or "floor" in summary)
     else:
         return ColumnSums(summary["centred"], statistics, seed=summary.get("seed")).to_dict()
-    return ExactStream(summary["centred"], statistics).to_dict()
+    return GramStream(summary["centred"], statistics).to_dict()

@@ -1,19 +1,16 @@
-"""How an estimator holds its stream: deferred solves, copies, and what is saved."""
+"""How an estimator holds its stream: the attributes of a deferred solve, and what is saved."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._data import predict_linear
 from .._solvers import SolverConfig, SolverResult
 from .._streaming import (
     NO_RECORDS,
-    DiagonalRLSStream,
+    DeferredSolve,
     SolvedModel,
     Stream,
-    build_stream_history,
     get_stream_records,
     load_stream,
     save_stream,
@@ -22,40 +19,65 @@ from .._streaming import (
 from .._types import Array, Matrix
 from .concurrency import build_model, run_on_snapshot
 from .convergence_warning import warn_unless_converged
-from .linear_model import LinearModel
+from .linear_model import LinearModel, build_linear_attributes
 from .parameters import validate_parameter
 
 SOLVED_ATTRIBUTES = "coef_", "intercept_", "solver_", "n_iter_", "history_"
 
 
-@dataclass(slots=True)
-class OutputFormat:
-    """What the latest `partial_fit` fixed about the attributes that it has yet to compute."""
+class OutputFormat(NamedTuple):
+    """What a call of `partial_fit` fixes about the attributes that its solve gives."""
 
     dtype: Any
     y_ndim: int
     n_targets: int
+    fit_intercept: bool
     config: SolverConfig
-    records: Array  # see `history.STREAM_FIELDS`
-    solved_model: SolvedModel | None
-    attributes: dict[str, Any] | None = None  # once a reader has computed them
+
+    def build_attributes(self, result: SolverResult) -> dict[str, Any]:
+        attributes = build_linear_attributes(result, self.dtype, self.y_ndim, self.fit_intercept)
+        if result.solver == "direct":
+            warn_unless_converged(result, self.config)
+        return attributes | get_run_attributes(result)
+
+
+class SolvedAttribute:
+    """Reads the deferred solve. An entry of the same name in the model's `__dict__` hides it."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: "StreamingModel | None", owner: type | None = None) -> Any:
+        state = {} if model is None else _get_solved_state(model)
+        if self.name not in state:
+            raise AttributeError(
+                f"{getattr(owner, '__name__', None)!r} object has no attribute {self.name!r}"
+            )
+        return state[self.name]
+
+
+@run_on_snapshot
+def _get_solved_state(model: "StreamingModel") -> dict[str, Any]:
+    return model._solve_deferred().__dict__
 
 
 class StreamingModel(LinearModel):
-    """After `partial_fit`, the solved attributes may be computed only when one of them is read."""
-
     keep_statistics: bool | str
     _stream: Stream
-    _deferred: OutputFormat
+    _deferred: (
+        DeferredSolve  # with `_output`, only while the solved attributes are not in `__dict__`
+    )
+    _output: OutputFormat
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in SOLVED_ATTRIBUTES:
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return self._get_solved_attribute(name)
+    coef_: Any = SolvedAttribute()
+    intercept_: Any = SolvedAttribute()
+    solver_: Any = SolvedAttribute()
+    n_iter_: Any = SolvedAttribute()
+    history_: Any = SolvedAttribute()
 
     def __dir__(self) -> list[str]:
-        deferred_names = SOLVED_ATTRIBUTES if "_deferred" in vars(self) else ()
-        return [*{*super().__dir__(), *deferred_names}]
+        absent = set() if "_deferred" in vars(self) else {*SOLVED_ATTRIBUTES} - vars(self).keys()
+        return [name for name in super().__dir__() if name not in absent]
 
     @run_on_snapshot
     def __getstate__(self) -> dict[str, Any]:
@@ -77,61 +99,35 @@ class StreamingModel(LinearModel):
             self._stream = load_stream(vars(self)["_stream"])
 
     def _multiply_coef(self, X: Matrix) -> Array:
-        stream = vars(self).get("_stream")
-        is_deferred = not vars(self._get_latest()).keys() & {"coef_", "intercept_"}
-        if not (
-            is_deferred
-            and isinstance(stream, DiagonalRLSStream)
-            and sp.issparse(X)
-            and X.nnz < X.shape[1]
-        ):
+        state = vars(self)
+        is_deferred = "_deferred" in state and "coef_" not in state and "intercept_" not in state
+        if not (is_deferred and (selected := self._deferred.select_columns(X))):
             return super()._multiply_coef(X)
-        # Reading only the stored columns keeps a prediction's cost independent of the width.
-        columns, indices = np.unique(np.append(X.indices[: X.nnz], 0), return_inverse=True)
-        X = sp.csr_array((X.data[: X.nnz], indices[:-1], X.indptr), (X.shape[0], len(columns)))
-        result = SolverResult(stream.get_coef(columns), intercept=stream.compute_intercept())
-        attributes = self._get_linear_attributes(
-            result, self._deferred.dtype, self._deferred.y_ndim, stream.fit_intercept
+        (X, result), output = selected, self._output
+        attributes = build_linear_attributes(
+            result, output.dtype, output.y_ndim, output.fit_intercept
         )
         return predict_linear(X, attributes["coef_"], attributes["intercept_"])
 
-    @run_on_snapshot
-    def _get_solved_attribute(self, name: str) -> Any:
-        if name not in (state := vars(self._solve_deferred())):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return state[name]
-
     def _solve_deferred(self) -> Self:
-        # The result stays with the call that deferred it, so it cannot replace a later call's.
-        if (output := vars(self).get("_deferred")) and output.attributes is None:
-            output.attributes = self._get_stream_attributes(*self._stream.solve(), output)
+        if deferred := vars(self).get("_deferred"):
+            deferred.solve()
         return self._get_latest()
 
     def _get_latest(self) -> Self:
         """Return this model, or a copy with the result of a deferred solve that has run."""
-        if (output := vars(self).get("_deferred")) is None or output.attributes is None:
+        if (deferred := vars(self).get("_deferred")) is None or deferred.attributes is None:
             return self
         # An attribute that the user has assigned in the meantime stays as it is.
-        state = output.attributes | vars(self) | {"_stream": output.attributes["_stream"]}
-        del state["_deferred"]
+        state = deferred.attributes | vars(self) | {"_stream": deferred.attributes["_stream"]}
+        del state["_deferred"], state["_output"]
         return build_model(type(self), state)
-
-    def _get_stream_attributes(
-        self, stream: Stream, result: SolverResult, output: OutputFormat
-    ) -> dict[str, Any]:
-        attributes = self._get_linear_attributes(
-            result, output.dtype, output.y_ndim, stream.fit_intercept
-        )
-        if result.solver == "direct":
-            warn_unless_converged(result, output.config)
-        history = build_stream_history(output.records, result.history[-1])
-        return attributes | get_run_attributes(result) | {"history_": history, "_stream": stream}
 
     def _get_stream_history(self) -> tuple[Array, SolvedModel | None]:
         """Return the records of the stream so far and its latest solved model, without a solve."""
         state = vars(self)
-        if (output := state.get("_deferred")) is not None:
-            return output.records, output.solved_model
+        if (deferred := state.get("_deferred")) is not None:
+            return deferred.records, deferred.previous_model
         if "_stream" not in state:
             return NO_RECORDS, None
         return get_stream_records(state.get("history_", {})), (self.coef_, self.intercept_)

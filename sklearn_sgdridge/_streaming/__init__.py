@@ -1,9 +1,9 @@
 """The state behind `partial_fit`: exact statistics, or the per-column sums of SGD steps."""
 
-from .column_sums import ColumnSums
-from .diagonal_rls.stream import DiagonalRLSStream
-from .exact import MAX_EXACT_FEATURES, ExactStream
+from .deferred import DeferredSolve
 from .forgetting import forget_old_rows
+from .gram.posterior import Posterior
+from .gram.stream import MAX_EXACT_FEATURES, GramStream
 from .history import (
     NO_RECORDS,
     SolvedModel,
@@ -15,7 +15,7 @@ from .history import (
     summarize_stream_history,
 )
 from .persistence import load_stream, save_stream
-from .posterior import Posterior
+from .sgd.column_sums import ColumnSums
 from .state import Chunk, Stream, StreamSettings, statistics_from_dict
 from .update import check_gram_size, start_stream_from_fit, update_stream
 
@@ -24,8 +24,8 @@ __all__ = [
     "NO_RECORDS",
     "Chunk",
     "ColumnSums",
-    "DiagonalRLSStream",
-    "ExactStream",
+    "DeferredSolve",
+    "GramStream",
     "Posterior",
     "SolvedModel",
     "Stream",

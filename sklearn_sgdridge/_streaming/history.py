@@ -9,8 +9,7 @@ import numpy as np
 from .._data import iter_target_batches, predict_linear, to_host
 from .._solvers import EpochRecord
 from .._types import Array
-from .diagonal_rls.stream import DiagonalRLSStream
-from .state import Chunk, Stream
+from .state import Chunk, Stream, compute_mean_square
 
 type SolvedModel = tuple[Array, Any]  # coef_ and intercept_
 
@@ -53,21 +52,20 @@ def build_chunk_record(
     stream: Stream, chunk: Chunk, model: SolvedModel | None, is_stale: bool
 ) -> EpochRecord:
     """Return a call's record before its solve. `stream` has learned `chunk`, and `model` not."""
-    if isinstance(stream, DiagonalRLSStream):
-        return EpochRecord(stream.mse, np.nan, 1, validation_mse=stream.mse)
+    if record := stream.get_chunk_record():
+        return record
     (X, Y, weights), (n_rows, n_targets) = chunk, chunk.Y.shape
     if is_stale:  # the model before this chunk was never solved
         return EpochRecord(np.nan, np.nan, n_rows)
-    squares = np.zeros(n_rows)
+    mse = 0.0
     for batch in iter_target_batches(Y, n_targets):
         errors = Y[:, batch]
         if model is not None:
             coef = np.atleast_2d(np.asarray(to_host(model[0]), float))[batch]
             intercept = (np.zeros(n_targets) + to_host(model[1]))[batch]
             errors = errors - to_host(predict_linear(X, coef, intercept))
-        squares += np.vecdot(errors, errors)
-    mean = squares.sum() / n_rows if weights is None else weights @ squares / weights.sum()
-    return EpochRecord(np.nan, np.nan, n_rows, validation_mse=mean / n_targets)
+        mse += compute_mean_square(errors, weights) * errors.shape[1] / n_targets
+    return EpochRecord(np.nan, np.nan, n_rows, validation_mse=mse)
 
 
 def summarize_stream_history(history: dict[str, Array]) -> dict[str, Array]:

@@ -5,16 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
-from .column_sums import ColumnSums
-from .diagonal_rls.stream import DiagonalRLSStream
-from .exact import ExactStream
+from .gram.stream import GramStream
+from .sgd.column_sums import ColumnSums
+from .sgd.stream import SGDStream
 from .state import Stream
-
-STREAM_CLASSES: dict[str, Any] = {
-    "exact": ExactStream,
-    "column_sums": ColumnSums,
-    "adaptive": DiagonalRLSStream,
-}
 
 
 def save_stream(stream: Stream, keep_statistics: bool | str, coef: Array) -> dict[str, Any]:
@@ -30,4 +24,4 @@ def save_stream(stream: Stream, keep_statistics: bool | str, coef: Array) -> dic
 
 
 def load_stream(saved: dict[str, Any]) -> Stream:
-    return STREAM_CLASSES[saved["kind"]].from_dict(saved)
+    return (GramStream if saved["kind"] == "exact" else SGDStream).from_dict(saved)

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._data import MatrixShape, SufficientStatistics, describe_shape
 from .._linalg import divide_safely
-from .._solvers import SolverConfig, SolverResult
+from .._solvers import EpochRecord, SolverConfig, SolverResult
 from .._types import Array, Matrix
 from .forgetting import compute_decay
 
@@ -46,41 +47,63 @@ class StreamSettings(NamedTuple):
         return alpha if (factors := self.config.penalty_factor) is None else alpha * factors
 
 
+class SparseReader(Protocol):
+    """A model that gives some of its coefficients for less than the cost of all."""
+
+    def get_coef(self, columns: Array) -> Array:
+        """Return the coefficients (k, n_columns) of the sorted `columns`."""
+
+    def compute_intercept(self) -> Array:
+        """Return the intercepts (k,)."""
+
+
 class Stream(ABC):
-    """What a model keeps of the rows that it has seen."""
+    """What a model keeps of the rows that it has seen: a `GramStream` or an `SGDStream`."""
 
     fit_intercept: bool
     is_checkpoint = True  # False for the state that `fit` leaves, which is saved only on request
-    is_updated_in_place = False  # True if an update changes arrays that earlier states share
 
     @property
     def is_estimate(self) -> bool:
         """Whether the solution rests on an estimate of a Gram matrix."""
         return False
 
+    @property
+    def is_updated_in_place(self) -> bool:
+        """Whether an update changes arrays that the readers of this state use."""
+        return False
+
+    @abstractmethod
     def solve(self) -> tuple["Stream", SolverResult]:
         """After an update that deferred its solve, return the new state and the model."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def get_sparse_reader(self) -> SparseReader | None:
+        """Return the model, if parts of it can be read without `solve`."""
+
+    @abstractmethod
+    def get_chunk_record(self) -> EpochRecord | None:
+        """Return the latest call's record, if its update has scored the chunk."""
 
     @abstractmethod
     def get_column_sums(self) -> SufficientStatistics:
         """Return the means and sums of squares, with no product of two columns."""
 
     @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
-        """Return the saved form: arrays, numbers and strings, with the class's name as "kind"."""
-
     def get_curvature_scale(self, coef: Array) -> float:
         """Return `ColumnSums.curvature_scale` for SGD steps from `coef` (k, d)."""
-        return 1.0
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Return the saved form: arrays, numbers and strings, with its layout's name as "kind"."""
+
+    @abstractmethod
+    def copy(self) -> "Stream":
+        """Return a state that can be updated independently of this one."""
 
     def undo_on_error(self) -> AbstractContextManager[None]:
         """Return a context that restores this state if an update within it fails."""
         return nullcontext()
-
-    def copy(self) -> "Stream":
-        """Return a state that later updates of this one do not change."""
-        return self
 
 
 def estimate_curvature_scale(statistics: SufficientStatistics, coef: Array) -> float:
@@ -136,3 +159,17 @@ def statistics_from_dict(saved: dict[str, Any]) -> SufficientStatistics:
         saved.get("factor"),
         saved.get("is_exact", False),
     )
+
+
+def compute_mean_square(errors: Array, weights: Array | None) -> float:
+    """Return the weighted mean of the squares of `errors` (n, k); NaN if no row has weight."""
+    if weights is None:
+        return float(np.vdot(errors, errors)) / errors.size
+    return float(weights @ np.vecdot(errors, errors) / (weights.sum() * errors.shape[1]))
+
+
+def drop_unused_columns(X: Matrix) -> tuple[Matrix, Array]:
+    """Return CSR rows on their stored columns and column 0, with the indices of those."""
+    columns, indices = np.unique(np.append(X.indices[: X.nnz], 0), return_inverse=True)
+    arrays = X.data[: X.nnz], indices[:-1].astype(X.indptr.dtype), X.indptr
+    return sp.csr_array(arrays, (X.shape[0], len(columns))), columns

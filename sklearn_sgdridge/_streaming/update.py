@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from .._data import DesignMatrix, LocalMatrix, SufficientStatistics, is_device_array
+from .._data import DesignMatrix, is_device_array
 from .._solvers import MAX_CHEAP_GRAM_FEATURES, MAX_GRAM_SIZE, SolverResult, check_solver_supported
-from .column_sums import ColumnSums
-from .diagonal_rls.stream import DiagonalRLSStream
-from .estimated import EstimatedFit
-from .exact import MAX_EXACT_FEATURES, ExactStream
+from .gram.estimate import GramEstimate
+from .gram.stream import MAX_EXACT_FEATURES, GramStream
+from .sgd.column_sums import ColumnSums
+from .sgd.stream import SGDStream
 from .state import (
     Chunk,
     Stream,
@@ -49,9 +47,9 @@ def start_stream_from_fit(
     )
     if make_exact:
         source = matrix.with_statistics(statistics) if statistics.is_exact else matrix
-        return replace(ExactStream(fit_intercept).add_rows(source, settings), is_checkpoint=False)
+        return replace(GramStream(fit_intercept).add_rows(source, settings), is_checkpoint=False)
     if d > get_max_exact_features(settings.config.solver):
-        return _summarize_columns(result, fit_intercept)
+        return SGDStream(fit_intercept, _summarize_columns(result, fit_intercept))
     is_small_copy = n_samples < d and (result.solver == "direct" or not matrix.shape.is_sparse)
     if not statistics.is_exact and is_small_copy and matrix.shape.is_local:
         factor = matrix.with_statistics(statistics).compute_factor()  # the rows themselves
@@ -60,11 +58,14 @@ def start_stream_from_fit(
         gram = matrix.with_statistics(statistics).compute_gram()
         statistics = statistics._replace(gram=gram, is_exact=True)
     if statistics.is_exact:
-        return ExactStream(fit_intercept, statistics, is_checkpoint=False)
+        return GramStream(fit_intercept, statistics, is_checkpoint=False, n_rows=n_samples)
     penalty = settings.alphas[:, None] * settings.config.get_alpha_scale(statistics.total_weight)
     if settings.config.penalty_factor is not None:
         penalty = penalty * settings.config.penalty_factor
-    return EstimatedFit(fit_intercept, statistics, result.curvature, result.coef.copy(), penalty)
+    estimate = GramEstimate(result.curvature, result.coef.copy(), penalty)
+    return GramStream(
+        fit_intercept, statistics, is_checkpoint=False, n_rows=n_samples, estimate=estimate
+    )
 
 
 def update_stream(
@@ -72,10 +73,12 @@ def update_stream(
     chunk: Chunk,
     settings: StreamSettings,
     make_exact: bool,
+    was_read: bool,
     get_model: Callable[[], SolverResult | None],
 ) -> tuple[Stream, SolverResult | None]:
     """Return the state with `chunk`, and the model unless its solve has been deferred.
 
+    `was_read` says whether the model has been read since the last call.
     `get_model()` returns the current model as a SolverResult, or None if there is none.
     """
     config, (_, d) = settings.config, chunk.X.shape
@@ -86,17 +89,15 @@ def update_stream(
         check_gram_size(d, "keep_statistics=True" if make_exact else 'solver="direct"')
     if solver == "sgd":
         check_solver_supported(chunk.shape, config)
-    elif isinstance(stream, ColumnSums) and stream.has_lost_products:
+    elif isinstance(stream, SGDStream) and stream.has_lost_products:
         raise ValueError(
             "This model was saved without the statistics that partial_fit needs. Fit it with "
             'keep_statistics=True before saving, or set solver="sgd" to continue by SGD steps.'
         )
-    elif isinstance(stream, EstimatedFit):
-        return stream.to_exact_stream().update(chunk, settings)
-    elif isinstance(stream, ExactStream):
-        return stream.update(chunk, settings)
+    elif isinstance(stream, GramStream):
+        return stream.update(chunk, settings, was_read)
     elif stream is None and (make_exact or d <= get_max_exact_features(solver)):
-        return ExactStream(fit_intercept).update(chunk, settings)
+        return GramStream(fit_intercept).update(chunk, settings, was_read)
     elif solver == "direct":
         raise ValueError(
             'solver="direct" needs the statistics of the earlier rows, which this model has not '
@@ -108,14 +109,7 @@ def update_stream(
             f"partial_fit on a device takes {MAX_EXACT_FEATURES} features, or {MAX_GRAM_SIZE} with "
             'solver="direct" from the first call.'
         )
-    has_rate = solver == "sgd" and config.learning_rate is not None
-    if isinstance(stream, DiagonalRLSStream) and not has_rate:
-        return stream.update(chunk, settings), None
-    start = get_model() if stream else None
-    sums = _get_column_sums(stream, chunk, settings, start)
-    if has_rate:
-        return sums.run_epoch(chunk, settings, start)
-    return DiagonalRLSStream.from_sums(sums, start, settings).update(chunk, settings), None
+    return SGDStream.continue_stream(stream, chunk, settings, get_model)
 
 
 def _summarize_columns(result: SolverResult, fit_intercept: bool) -> ColumnSums:
@@ -125,32 +119,3 @@ def _summarize_columns(result: SolverResult, fit_intercept: bool) -> ColumnSums:
     sums = statistics_from_dict(statistics_to_dict(statistics.drop_products()))
     scale, n_features = estimate_curvature_scale(statistics, coef), result.coef.shape[1]
     return ColumnSums(fit_intercept, sums, scale, columns=result.columns, n_features=n_features)
-
-
-def _get_column_sums(
-    stream: Stream | None, chunk: Chunk, settings: StreamSettings, start: SolverResult | None
-) -> ColumnSums:
-    (_, d), k = chunk.X.shape, chunk.Y.shape[1]
-    if isinstance(stream, ColumnSums) and stream.columns is None and len(stream.statistics.origin):
-        return stream
-    if stream is None:
-        zeros = np.zeros(d + k)
-        return ColumnSums(
-            settings.fit_intercept,
-            SufficientStatistics(0, 0.0, zeros, zeros, zeros, zeros, np.empty((k, 0))),
-        )
-    previous = stream.get_column_sums()
-    if not len(previous.origin):  # none were saved, so assume that the earlier rows resembled these
-        assert start is not None
-        sample = LocalMatrix(*chunk, settings.fit_intercept).compute_statistics().drop_products()
-        mean = np.concatenate([sample.mean[:d], start.coef @ sample.mean[:d] + start.intercept])
-        squares = sample.sum_squares + sample.total_weight * sample.mean**2 / max(
-            sample.n_samples, 1
-        )
-        squares[:d] = np.where(squares[:d] > 0, squares[:d], squares[:d].mean())
-        squares *= previous.total_weight / (sample.total_weight or 1.0)
-        previous = previous._replace(
-            origin=mean, offset=0 * mean, sum_squares=squares, raw_sum_squares=squares
-        )
-    curvature_scale = 1.0 if start is None else stream.get_curvature_scale(start.coef)
-    return ColumnSums(settings.fit_intercept, previous, curvature_scale)

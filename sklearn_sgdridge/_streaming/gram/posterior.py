@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._data import (
+from ..._data import (
     CONVERSION_BATCH_VALUES,
     StatisticsMatrix,
     SufficientStatistics,
@@ -14,8 +14,8 @@ from .._data import (
     to_device,
     unwrap_tensor,
 )
-from .._solvers import PrimalSystem, ProductCache, factorize_system
-from .._types import Array, Matrix
+from ..._solvers import PrimalSystem, ProductCache, factorize_system
+from ..._types import Array, Matrix
 
 
 class Posterior(NamedTuple):
@@ -69,7 +69,7 @@ def compute_posterior(
     n_intercepts = 1 if fit_intercept else 0
     for index, alpha in enumerate(distinct_alphas):
         targets = np.flatnonzero(root_indices == index)
-        root, coef[targets] = _invert_gram(statistics, float(alpha), factors, targets)
+        root, coef[targets] = invert_gram(statistics, float(alpha), factors, targets)
         # The trace of G (G + P)^-1 is the rank less that of P (G + P)^-1.
         model_dof[targets] = n_intercepts + root.shape[1] - alpha * factors @ np.vecdot(root, root)
         roots.append(root)
@@ -87,7 +87,7 @@ def compute_posterior(
     )
 
 
-def _invert_gram(
+def invert_gram(
     statistics: SufficientStatistics, alpha: float, factors: Array, targets: Array
 ) -> tuple[Array, Array]:
     """Return L (d, rank) with L L' = (G + P)^-1, and the exact coefficients of `targets`."""

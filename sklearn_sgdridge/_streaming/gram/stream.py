@@ -1,17 +1,19 @@
 """Streams that are merged into sufficient statistics, and so end at the solution of one `fit`.
 
 A call costs its rows times d**2: small chunks are buffered until there are enough rows to pay for
-a merge and a solve, or until the model is read.
+a merge and a solve, or until the model is read. A model that is read after small chunks follows
+the buffered rows by an `OnlineSolution`.
 """
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._data import (
+from ..._data import (
     EXACT_GRAM,
     DesignMatrix,
     LocalMatrix,
@@ -20,19 +22,23 @@ from .._data import (
     merge_statistics,
     raise_not_finite,
 )
-from .._runtime import ThreadPoolContext
-from .._solvers import EpochRecord, SolverResult, TerminationStatus, solve_ridge
-from .._types import Array
-from .gram_accuracy import compute_max_sum_squares, convert_to_factor, convert_to_gram
-from .posterior import Posterior, compute_posterior
-from .state import (
+from ..._runtime import ThreadPoolContext
+from ..._solvers import EpochRecord, SolverResult, TerminationStatus, solve_ridge
+from ..._types import Array
+from ..forgetting import compute_decay
+from ..state import (
     Chunk,
+    SparseReader,
     Stream,
     StreamSettings,
     estimate_curvature_scale,
     statistics_from_dict,
     statistics_to_dict,
 )
+from .accuracy import compute_max_sum_squares, convert_to_factor, convert_to_gram
+from .estimate import GramEstimate
+from .online import OnlineSolution, count_anchor_rows
+from .posterior import Posterior, compute_posterior
 
 # The Gram matrix of this many features takes 128 MiB.
 MAX_EXACT_FEATURES = 4096
@@ -53,7 +59,7 @@ MAX_FREE_QR_FLOPS = 1e5
 
 
 @dataclass(frozen=True, slots=True)
-class ExactStream(Stream):
+class GramStream(Stream):
     """`statistics` has a Gram matrix or a factor. It is an estimate only after an inexact fit."""
 
     fit_intercept: bool
@@ -70,6 +76,10 @@ class ExactStream(Stream):
     # The penalty of the model that was last solved from these statistics.
     alphas: Array | None = None
     penalty_factor: Array | None = None
+    n_rows: int = 0  # in `statistics`, with those of zero weight, by which `half_life` counts
+    estimate: GramEstimate | None = None  # what `statistics` still lacks after an iterative fit
+    online: OnlineSolution | None = None  # of all rows, with those in the buffer
+    can_anchor: bool = False  # whether the latest solve was accurate, and followed few rows
     _posterior: list[Posterior] = field(default_factory=list, init=False)  # once computed
 
     @property
@@ -78,13 +88,17 @@ class ExactStream(Stream):
 
     def is_model_stale(self, n_new_rows: int = 0) -> bool:
         """Return whether the last solve lacks a significant fraction of the rows."""
+        if self.online:
+            return False
         n_solved = 0 if self.statistics is None else self.statistics.n_samples
         return self.n_buffered + n_new_rows > MAX_CURRENT_BUFFER_FRACTION * n_solved
 
     def update(
-        self, chunk: Chunk, settings: StreamSettings
-    ) -> tuple["ExactStream", SolverResult | None]:
+        self, chunk: Chunk, settings: StreamSettings, was_read: bool
+    ) -> tuple["GramStream", SolverResult | None]:
         """Return the state with `chunk`, and the model unless its solve has been deferred."""
+        if self.estimate:
+            return self._flush().update(chunk, settings, was_read)
         shape = chunk.shape
         n_rows, d = shape.n_samples, shape.n_features
         is_same_decay = self.settings is None or self.settings.half_life == settings.half_life
@@ -96,16 +110,41 @@ class ExactStream(Stream):
         n_buffered = stream.n_buffered + n_rows
         is_full = is_large or n_buffered >= max_rows or len(stream.buffer) == MAX_BUFFER_CHUNKS
         is_solve_cheap = d <= MAX_CHEAP_SOLVE_FEATURES or n_buffered >= BUFFER_ROWS_PER_FEATURE * d
-        is_due = is_full or (is_solve_cheap and stream.is_model_stale(n_rows))
+        # A model that is being read is better solved by its next reader, or online.
+        is_due = is_full or (is_solve_cheap and not was_read and stream.is_model_stale(n_rows))
         is_due = is_due or stream._may_lose_precision(settings)
         copied = None if is_due else _copy_for_buffer(chunk)
-        buffer = (*stream.buffer, copied or chunk)
+        online = None if copied is None else stream._follow_chunk(copied, settings, was_read)
         stream = replace(
-            stream, settings=settings, buffer=buffer, n_buffered=n_buffered, is_checkpoint=True
+            stream,
+            settings=settings,
+            buffer=(*stream.buffer, copied or chunk),
+            n_buffered=n_buffered,
+            is_checkpoint=True,
+            online=online,
         )
         return stream.solve() if copied is None else (stream, None)
 
-    def solve(self) -> tuple["ExactStream", SolverResult]:
+    def merge(self, later: "GramStream", settings: StreamSettings) -> "GramStream":
+        """Return the state of this stream's rows, followed by those of `later`."""
+        later = later._flush()
+        assert later.statistics is not None
+        decay = (
+            1.0
+            if settings.half_life is None
+            else float(compute_decay(later.n_rows, settings.half_life))
+        )
+        stream = self._flush()._add_statistics(later.statistics, None, settings, decay)
+        return replace(
+            stream,
+            min_penalty=np.maximum(stream.min_penalty, later.min_penalty),
+            settings=settings,
+            n_rows=stream.n_rows + later.n_rows,
+        )
+
+    def solve(self) -> tuple["GramStream", SolverResult]:
+        if self.online and self.statistics:
+            return self, self.online.get_result(self.statistics.n_samples + self.n_buffered)
         stream = self._flush()
         assert stream.settings is not None
         assert stream.statistics is not None
@@ -123,14 +162,26 @@ class ExactStream(Stream):
         elif np.any(settings.get_min_penalty(statistics.total_weight) < stream.min_penalty):
             result.error, result.status = 1.0, TerminationStatus.PRECISION_LOST
         result.history = [EpochRecord(result.history[-1].mse, result.error, statistics.n_samples)]
-        return stream, result
+        # After an anchor's last row, more rows are buffered than any one call had.
+        is_frequent = self.n_buffered <= 2 * count_anchor_rows(statistics.n_features)
+        return replace(stream, can_anchor=is_frequent and result.has_converged(config.tol)), result
 
     def add_rows(
         self, matrix: DesignMatrix, settings: StreamSettings, decay: float = 1.0
-    ) -> "ExactStream":
+    ) -> "GramStream":
         """Merge `matrix`, after multiplying the earlier rows' weights by `decay`."""
         matrix = matrix.center(EXACT_GRAM)
-        chunk = matrix.statistics
+        stream = self._add_statistics(matrix.statistics, matrix, settings, decay)
+        return replace(stream, n_rows=self.n_rows + matrix.shape.n_samples)
+
+    def _add_statistics(
+        self,
+        chunk: SufficientStatistics,
+        rows: DesignMatrix | None,
+        settings: StreamSettings,
+        decay: float,
+    ) -> "GramStream":
+        """`rows` are those of `chunk`, if they can be read again for an accurate factor."""
         previous = [] if self.statistics is None else [self.statistics.scale_weights(decay)]
         merged = merge_statistics([*map(convert_to_gram, previous), convert_to_gram(chunk)])
         if not merged.sum_squares.sum() < np.inf:
@@ -151,34 +202,63 @@ class ExactStream(Stream):
         else:
             max_sum_squares = decay * max_sum_squares
         if max_sum_squares is None:
-            factor = matrix.compute_factor() if chunk.factor is None else chunk.factor
-            parts = [chunk._replace(gram=None, factor=factor)]
-            for part, required_penalty in map(convert_to_factor, previous):
-                parts, min_penalty = [part, *parts], np.maximum(min_penalty, required_penalty)
+            if rows is not None and chunk.factor is None:
+                chunk = chunk._replace(gram=None, factor=rows.compute_factor())
+            parts, required_penalties = zip(
+                *map(convert_to_factor, [*previous, chunk]), strict=True
+            )
+            min_penalty = reduce(np.maximum, required_penalties, min_penalty)
             merged = merge_statistics(parts)
         # Rebuilt from its saved form, so that a loaded model continues bit for bit.
         merged = statistics_from_dict(statistics_to_dict(merged))
-        stream = ExactStream(
-            self.fit_intercept, merged, max_sum_squares, assumed, min_penalty, self.settings
+        stream = GramStream(
+            self.fit_intercept,
+            merged,
+            max_sum_squares,
+            assumed,
+            min_penalty,
+            self.settings,
+            n_rows=self.n_rows,
         )
         alphas = settings.alphas * settings.config.get_alpha_scale(merged.total_weight)
         if settings.config.positive:  # a constrained model has no such posterior
             return stream
         return replace(stream, alphas=alphas, penalty_factor=settings.config.penalty_factor)
 
-    def get_posterior(self) -> Posterior:
-        assert self.statistics is not None
-        assert self.alphas is not None
-        if not self._posterior:
-            penalty = self.alphas, self.penalty_factor
-            self._posterior.append(compute_posterior(self.statistics, *penalty, self.fit_intercept))
-        return self._posterior[0]
+    def get_posterior(self) -> Posterior | None:
+        """A plain fit sets no alphas: whether its statistics are exact depends on their size."""
+        if not self._posterior and not self.is_estimate:
+            stream = self._flush()
+            if stream.statistics is not None and stream.alphas is not None:
+                penalty = stream.alphas, stream.penalty_factor
+                self._posterior.append(
+                    compute_posterior(stream.statistics, *penalty, self.fit_intercept)
+                )
+        return self._posterior[0] if self._posterior else None
+
+    def get_sparse_reader(self) -> SparseReader | None:
+        return self.online
+
+    def get_chunk_record(self) -> EpochRecord | None:
+        if self.online is None:
+            return None
+        return EpochRecord(
+            np.nan, np.nan, len(self.buffer[-1].Y), validation_mse=self.online.chunk_mse
+        )
+
+    def copy(self) -> "GramStream":
+        """Only the online solution has an array that updates write to."""
+        if self.online is None:
+            return self
+        return replace(
+            self, online=self.online._replace(corrections=self.online.corrections.copy())
+        )
 
     def get_curvature_scale(self, coef: Array) -> float:
         return 1.0 if self.statistics is None else estimate_curvature_scale(self.statistics, coef)
 
     def get_column_sums(self) -> SufficientStatistics:
-        statistics = self._flush().statistics
+        statistics = (self if self.estimate else self._flush()).statistics
         assert statistics is not None
         return statistics.drop_products()
 
@@ -195,15 +275,31 @@ class ExactStream(Stream):
             "capacity": stream.max_sum_squares,
             "capacity_penalty": stream.assumed_penalty,
             "min_penalty": stream.min_penalty,
+            "n_rows": stream.n_rows,
             "alphas": stream.alphas,
             "penalty_factor": stream.penalty_factor,
         }
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "ExactStream":
+    def from_dict(cls, saved: dict[str, Any]) -> "GramStream":
         limits = saved["capacity"], saved["capacity_penalty"], saved["min_penalty"]
         penalty = {name: saved[name] for name in ("alphas", "penalty_factor")}
-        return cls(saved["fit_intercept"], statistics_from_dict(saved), *limits, **penalty)
+        n_rows = saved.get("n_rows", saved["n_samples"])  # format 2 counted only weighted rows
+        return cls(
+            saved["fit_intercept"], statistics_from_dict(saved), *limits, n_rows=n_rows, **penalty
+        )
+
+    def _follow_chunk(
+        self, chunk: Chunk, settings: StreamSettings, was_read: bool
+    ) -> OnlineSolution | None:
+        """Return the online solution with `chunk`. Only reading the model starts one."""
+        online, statistics = self.online, self.statistics
+        if was_read and self.can_anchor and statistics and not self.buffer:
+            if 2 * len(chunk.Y) > count_anchor_rows(statistics.n_features):
+                return None
+            with ThreadPoolContext(statistics.n_features**2):
+                online = OnlineSolution.from_statistics(statistics, settings)
+        return online and online.add_rows(chunk, settings)
 
     def _may_lose_precision(self, settings: StreamSettings) -> bool:
         """Return whether the next solve may warn, which the call itself must then do."""
@@ -215,7 +311,9 @@ class ExactStream(Stream):
             np.any(penalty < np.maximum(self.assumed_penalty, self.min_penalty))
         )
 
-    def _flush(self) -> "ExactStream":
+    def _flush(self) -> "GramStream":
+        if self.estimate and self.statistics:
+            return replace(self, statistics=self.estimate.complete(self.statistics), estimate=None)
         if not self.buffer:
             return self
         assert self.settings is not None
@@ -228,7 +326,11 @@ def _copy_for_buffer(chunk: Chunk) -> Chunk | None:
     """Return a float64 copy, or None if a value could make the deferred solve raise an error."""
     X, Y, weights = chunk
     is_dense = isinstance(X, np.ndarray)
-    X = np.array(X, np.float64) if is_dense else X[:, :].astype(np.float64)
+    if is_dense:
+        X = np.array(X, np.float64)
+    else:  # `astype` would sort the caller's indices
+        arrays = X.data[: X.nnz].astype(np.float64), X.indices[: X.nnz].copy(), X.indptr.copy()
+        X = sp.csr_array(arrays, X.shape)
     values = X.ravel("K") if is_dense else X.data
     max_weight = 1.0 if weights is None else max(float(weights.max()), 1.0)
     squares = float(np.einsum("i,i", values, values) + np.einsum("ij,ij", Y, Y))

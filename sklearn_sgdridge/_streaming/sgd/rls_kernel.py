@@ -5,7 +5,7 @@ import numpy as np
 from ..._data.rows import RowSource, get_entry, get_row_range, prefetch_bytes, unsigned
 from ..._runtime.jit import compile_kernel
 from ..._types import TINY, Array
-from .table import CURVATURE, MAX_CURVATURE_GROWTH, MOMENT, STAMP, SUM
+from .rls_table import CURVATURE, MAX_CURVATURE_GROWTH, MOMENT, STAMP, SUM
 
 # While there are few rows for each coefficient, the diagonal overstates the curvature in the
 # directions not yet seen. Counting 0.3 of it raised the held-out R² after one pass from 0.93 to

@@ -7,10 +7,10 @@ about four times as long.
 
 import numpy as np
 
-from .._data import SufficientStatistics, complete_factor, factorize_gram
-from .._linalg import factorize_cholesky, factorize_pivoted
-from .._runtime import use_blas_threads
-from .._types import EPS, TINY, Array
+from ..._data import SufficientStatistics, complete_factor, factorize_gram
+from ..._linalg import factorize_cholesky, factorize_pivoted
+from ..._runtime import use_blas_threads
+from ..._types import EPS, TINY, Array
 
 # With its diagonal scaled to one, a penalized Gram matrix with no eigenvalue below this gives
 # seven to nine digits. The residual sum of squares keeps as many above this fraction of y'y.

@@ -16,8 +16,8 @@ from ..._data import MAX_DENSE_VALUES, SufficientStatistics, is_kernel_dtype, ra
 from ..._linalg import scatter_columns
 from ..._solvers import EpochRecord, SolverResult
 from ..._types import TINY, Array, Matrix
-from ..column_sums import ColumnSums
-from ..state import Chunk, Stream, StreamSettings
+from ..state import Chunk, StreamSettings
+from .column_sums import ColumnSums
 from .constant_search import (
     MAX_INDICATORS,
     MAX_SEARCH_ROWS,
@@ -26,7 +26,7 @@ from .constant_search import (
     read_columns,
     search_columns,
 )
-from .table import (
+from .rls_table import (
     CURVATURE,
     INTERCEPT,
     MAX_CURVATURE_GROWTH,
@@ -70,13 +70,11 @@ class TargetOffset(NamedTuple):
 
 
 @dataclass
-class DiagonalRLSStream(Stream):
+class DiagonalRLS:
     """Sums are over the columns of [X | Y] minus an origin, with weights times `inflation`."""
 
-    is_updated_in_place = True
-
     fit_intercept: bool
-    table: Array  # (k, d, 4); see `table`
+    table: Array  # (k, d, 4); see `rls_table`
     scalars: Array  # (k, 4)
     target_sums: Array  # (3, k): the origin, and the sums and sums of squares about it
     dense_columns: Array  # those that have been frequent so far: only they can have an origin
@@ -94,14 +92,14 @@ class DiagonalRLSStream(Stream):
     # takes the same steps for the target 1 minus that fit. Steps are linear in the target, so
     # subtracting a multiple of it gives the table of a stream that had the offset from the start.
     search: ConstantSearch | None = None
-    unit_stream: "DiagonalRLSStream | None" = None
+    unit_stream: "DiagonalRLS | None" = None
     # (table of a target, entries, count) for each change in the running call; see the kernel.
     undo_logs: list[tuple[Array, Array, Array]] = field(default_factory=list)
 
     @classmethod
     def from_sums(
         cls, sums: ColumnSums, start: SolverResult | None, settings: StreamSettings
-    ) -> "DiagonalRLSStream":
+    ) -> "DiagonalRLS":
         statistics, config = sums.statistics, settings.config
         d, k, weight = statistics.n_features, len(settings.alphas), statistics.total_weight
         mean, squares = statistics.mean, statistics.sum_squares
@@ -136,7 +134,7 @@ class DiagonalRLSStream(Stream):
             stream.scalars[:, SUM_PRODUCT] = weight * (start.coef @ offset)
         return stream
 
-    def update(self, chunk: Chunk, settings: StreamSettings) -> "DiagonalRLSStream":
+    def update(self, chunk: Chunk, settings: StreamSettings) -> "DiagonalRLS":
         """Return the updated state. It shares the table: see `undo_on_error`."""
         if not chunk.shape.has_sparse_targets:
             return self._add_chunk(chunk, settings)
@@ -147,7 +145,7 @@ class DiagonalRLSStream(Stream):
             stream = stream._add_chunk(Chunk(chunk.X[rows], chunk.Y[rows], weights), settings)
         return stream
 
-    def _add_chunk(self, chunk: Chunk, settings: StreamSettings) -> "DiagonalRLSStream":
+    def _add_chunk(self, chunk: Chunk, settings: StreamSettings) -> "DiagonalRLS":
         if (offset := self.target_offset) is None:
             return self._run_steps(chunk, settings)
         if not self._is_offset_allowed(offset, settings):
@@ -168,12 +166,12 @@ class DiagonalRLSStream(Stream):
             return stream
         return stream._update_offset(offset, settings)
 
-    def _create_unit_stream(self) -> "DiagonalRLSStream":
+    def _create_unit_stream(self) -> "DiagonalRLS":
         table = self.table.copy()
         table[:, :, MOMENT] = 0
         return replace(self, table=table, target_offset=None)
 
-    def _update_offset(self, offset: TargetOffset, settings: StreamSettings) -> "DiagonalRLSStream":
+    def _update_offset(self, offset: TargetOffset, settings: StreamSettings) -> "DiagonalRLS":
         """End the search if it has a solution or has reached MAX_SEARCH_ROWS."""
         search, unit_stream = self.search, self.unit_stream
         assert search is not None
@@ -200,7 +198,7 @@ class DiagonalRLSStream(Stream):
         penalty = alpha * np.sum(factors * offset.unit_coef**2)
         return bool(penalty <= MAX_OFFSET_SHRINKAGE * weight)
 
-    def _remove_offset(self, offset: TargetOffset) -> "DiagonalRLSStream":
+    def _remove_offset(self, offset: TargetOffset) -> "DiagonalRLS":
         """Move the offset's coefficients into the table, which leaves the model as it is."""
         coef, columns = np.outer(offset.means, offset.unit_coef), offset.columns
         self._log_entries(columns)
@@ -209,9 +207,9 @@ class DiagonalRLSStream(Stream):
 
     def _run_steps(
         self, chunk: Chunk, settings: StreamSettings, offset_fit: Array | None = None
-    ) -> "DiagonalRLSStream":
+    ) -> "DiagonalRLS":
         from ..._data.rows import as_readonly, as_readonly_or_empty, as_row_source
-        from .kernels import run_diagonal_rls_epoch  # both import numba
+        from .rls_kernel import run_diagonal_rls_epoch  # both import numba
 
         X = chunk.X if is_kernel_dtype(chunk.X.dtype) else chunk.X.astype(np.float64)
         chunk, decay = settings.forget(chunk)
@@ -275,9 +273,9 @@ class DiagonalRLSStream(Stream):
         finally:
             self.undo_logs.clear()
 
-    def solve(self) -> tuple["DiagonalRLSStream", SolverResult]:
+    def solve(self) -> SolverResult:
         coef, history = self.get_coef(slice(None)), [EpochRecord(self.mse, np.nan, 1)]
-        return self, SolverResult(coef, "sgd", intercept=self.compute_intercept(), history=history)
+        return SolverResult(coef, "sgd", intercept=self.compute_intercept(), history=history)
 
     def get_coef(self, columns: Array | slice) -> Array:
         """Return the coefficients (k, n_columns) of some columns."""
@@ -312,9 +310,6 @@ class DiagonalRLSStream(Stream):
         )
         return statistics.scale_weights(1 / self.inflation)
 
-    def copy(self) -> "DiagonalRLSStream":
-        return copy.deepcopy(self)
-
     def to_dict(self) -> dict[str, Any]:
         saved = {name: value for name, value in vars(self).items() if name != "undo_logs"}
         for name in "target_offset", "search":
@@ -329,7 +324,7 @@ class DiagonalRLSStream(Stream):
         return saved | {"kind": "adaptive", "column_kinds": column_kinds}
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "DiagonalRLSStream":
+    def from_dict(cls, saved: dict[str, Any]) -> "DiagonalRLS":
         values = {name: value for name, value in saved.items() if name != "kind"}
         columns = np.flatnonzero(column_kinds := values.pop("column_kinds"))
         origin = scatter_columns(

@@ -1,1 +1,0 @@
-"""Wide streams: recursive least squares with a diagonal curvature."""

@@ -1,0 +1,1 @@
+"""Streams that keep the sufficient statistics, and so are exact."""
