@@ -9,19 +9,22 @@ import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate
-from weakref import WeakKeyDictionary
+from weakref import finalize
 
 type ModelFunction[Model, **P, T] = Callable[Concatenate[Model, P], T]
 
-# Outside the models, since a lock can be neither copied nor saved.
-_locks: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+# Outside the models, since a lock can be neither copied nor saved. By `id`, since a subclass that
+# defines `__eq__` is not hashable.
+_locks: dict[int, Any] = {}
 
 if hasattr(os, "register_at_fork"):  # a child lacks the threads that would release the locks
     os.register_at_fork(after_in_child=_locks.clear)
 
 
 def get_lock(model: Any) -> Any:
-    return _locks.setdefault(model, threading.RLock())
+    if (key := id(model)) not in _locks:
+        finalize(model, _locks.pop, key, None)
+    return _locks.setdefault(key, threading.RLock())
 
 
 def build_model[Model](model_class: type[Model], state: dict[str, Any]) -> Model:

@@ -61,7 +61,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             The labels, or for multilabel targets an indicator matrix. A lazy Dask array if X is
             a Dask collection.
         """
-        check_is_fitted(self, "classes_")
+        if "classes_" not in vars(self):
+            check_is_fitted(self, "classes_")
         check_same_device(self, X, "predict")
         classes = np.asarray(to_host(self.classes_))
         encoding = LabelEncoding(classes, vars(self).get("_is_multilabel", False))

@@ -64,9 +64,8 @@ def _get_solved_state(model: "StreamingModel") -> dict[str, Any]:
 class StreamingModel(LinearModel):
     keep_statistics: bool | str
     _stream: Stream
-    _deferred: (
-        DeferredSolve  # with `_output`, only while the solved attributes are not in `__dict__`
-    )
+    # These two exist only while the solved attributes are not in `__dict__`.
+    _deferred: DeferredSolve
     _output: OutputFormat
 
     coef_: Any = SolvedAttribute()

@@ -85,8 +85,9 @@ def update_stream(
     solver, fit_intercept = config.solver, settings.fit_intercept
     if stream is not None and stream.fit_intercept != fit_intercept:
         raise ValueError("fit_intercept cannot change during a stream. Start anew with fit.")
-    if solver != "sgd" and (make_exact or solver == "direct"):
-        check_gram_size(d, "keep_statistics=True" if make_exact else 'solver="direct"')
+    exact_cause = "keep_statistics=True" if make_exact else 'solver="direct"'
+    if make_exact or solver == "direct":
+        check_gram_size(d, exact_cause)
     if solver == "sgd":
         check_solver_supported(chunk.shape, config)
     elif isinstance(stream, SGDStream) and stream.has_lost_products:
@@ -98,9 +99,9 @@ def update_stream(
         return stream.update(chunk, settings, was_read)
     elif stream is None and (make_exact or d <= get_max_exact_features(solver)):
         return GramStream(fit_intercept).update(chunk, settings, was_read)
-    elif solver == "direct":
+    elif make_exact or solver == "direct":
         raise ValueError(
-            'solver="direct" needs the statistics of the earlier rows, which this model has not '
+            f"{exact_cause} needs the statistics of the earlier rows, which this model has not "
             'kept. Fit it with keep_statistics=True, or set solver="sgd" to continue by SGD steps.'
         )
     if is_device_array(chunk.X):

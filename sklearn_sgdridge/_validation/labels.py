@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array, column_or_1d
 
-from .._data import build_class_targets, to_host
+from .._data import MAX_DENSE_VALUES, build_class_targets, to_host
 from .._types import Array
 from .arrays import check_row_count, check_target_given, validate_sample_weight
 from .dataframes import reject_lazy_frame
@@ -45,9 +45,7 @@ class LabelEncoding(NamedTuple):
             Y = build_class_targets(y)
         else:
             y = self._find_indices(y)
-            entries = np.ones(n_samples, bool), y, np.arange(n_samples + 1)
-            indicator = sp.csr_array(entries, (n_samples, max(len(self.classes), 2)))
-            Y = build_class_targets(indicator if self.n_targets > 1 else indicator[:, 1:])
+            Y = self._build_targets(y)
         weights = validate_sample_weight(sample_weight, n_samples)
         if self.class_weights is None:
             return Y, weights
@@ -62,7 +60,19 @@ class LabelEncoding(NamedTuple):
             return self.classes[decision_values.argmax(axis=1)]
         return self.classes[np.where(decision_values > 0, len(self.classes) - 1, 0)]
 
+    def _build_targets(self, indices: Array) -> Any:
+        """Return Y for class indices (n,). A binary model has the column of class 1 alone."""
+        if len(indices) * self.n_targets <= MAX_DENSE_VALUES or self.n_targets == 1:
+            columns = np.arange(self.n_targets) if self.n_targets > 1 else 1
+            return np.where(indices[:, None] == columns, 1.0, -1.0)
+        entries = np.ones(len(indices), bool), indices, np.arange(len(indices) + 1)
+        return build_class_targets(sp.csr_array(entries, (len(indices), self.n_targets)))
+
     def _find_indices(self, y: Array) -> Array:
+        if y.dtype == self.classes.dtype and y.dtype.kind != "O":  # objects may not be ordered
+            indices = np.searchsorted(self.classes, y)
+            if (self.classes.take(indices, mode="clip") == y).all():
+                return indices
         labels, inverse = np.unique(y, return_inverse=True)
         positions = {label: index for index, label in enumerate(self.classes.tolist())}
         if unknown := [label for label in labels.tolist() if label not in positions]:
@@ -79,6 +89,8 @@ class EncodedLabels(NamedTuple):
 
 def validate_labels(y: Any) -> Any:
     """Return labels of shape (n,), or a multilabel indicator (n, k) as a boolean CSR array."""
+    if type(y) is np.ndarray and y.ndim == 1 and len(y) and y.dtype.kind in "biuU":
+        return y  # `check_array` would double the time to learn one row
     check_target_given(y)
     reject_lazy_frame(y, "y")
     y = to_host(y)
@@ -145,8 +157,8 @@ def build_fold_balancer(y: Any, sample_weight: Any) -> Callable[[Array], Array]:
     """
     y = validate_labels(y)
     y = y if y.ndim == 2 else np.unique(y, return_inverse=True)[1]
-    weights = validate_sample_weight(1.0 if sample_weight is None else sample_weight, y.shape[0])
-    assert weights is not None
+    given_weights = validate_sample_weight(sample_weight, y.shape[0])
+    weights = np.ones(y.shape[0]) if given_weights is None else given_weights
     overall = _balance_classes(_sum_class_weights(y, weights))
 
     def compute_factors(counts: Array) -> Array:

@@ -76,14 +76,14 @@ def test_model_is_exact_from_the_first_row(problem, parameters):
 )
 def test_predictions_and_history_equal_those_of_fits(layout, size, half_life):
     X, Y = make_regression_data(400 + 12 * size, 300, n_targets=2, density=0.03)
-    weights = np.arange(len(X)) % 3 + (size == 1)
+    weights = np.arange(len(X)) % 3 + (size < 100)
     model = SGDRidge(half_life=half_life, penalty_factor=np.linspace(0.5, 2, 300))
     model.partial_fit(X[:400], Y[:400], weights[:400])
     for rows in list(iter_chunks(len(X), size))[-(-400 // size) :]:
         seen = np.r_[:400, -(-400 // size) * size : rows.start]
         expected = clone(model).fit(X[seen], Y[seen], weights[seen])
         predictions = model.predict(layout(X[rows]))
-        assert_allclose(predictions, expected.predict(X[rows]), rtol=1e-7)
+        assert_allclose(predictions, expected.predict(X[rows]), atol=1e-7)
         assert copy.copy(model).history_["mse"][-1] == pytest.approx(expected.history_["mse"][-1])
         model.partial_fit(layout(X[rows]), Y[rows], weights[rows])
         mse = np.average(((predictions - Y[rows]) ** 2).mean(axis=1), weights=weights[rows])

@@ -17,7 +17,7 @@ from ..._types import Array, Matrix
 # These bound the cost of a row and of a solve. In binary text of 30 words a row with Zipf's
 # frequencies, 360 words are more frequent than a level of frequency 1%. The other candidates are
 # the columns closest to a constant, such as proportions.
-MAX_INDICATORS, MAX_OTHER_CANDIDATES = 512, 32
+MAX_INDICATORS, MAX_OTHER_CANDIDATES = 512, 64
 # A column that occurs once fits its row exactly, whatever that row is.
 MIN_OCCURRENCES = 2
 # A column of density 0.8 is constant by chance in this many rows once in a thousand streams.
@@ -28,6 +28,9 @@ MAX_SEARCH_ROWS = 4096
 SOLVES_PER_WINDOW = 8
 # Above the rounding error of a sum of float32 values.
 SUM_TOLERANCE = 1e-6
+# The root mean square error that a solution may have. Proportions that are rounded to two decimals
+# stay below it, and later steps correct what it leaves.
+MAX_CONSTANT_ERROR = 0.01
 
 
 class ConstantSearch(NamedTuple):
@@ -82,13 +85,13 @@ class ConstantSearch(NamedTuple):
         norms = np.copysign(np.sqrt(gram.diagonal()), gram[-1])
         correlations = gram / np.outer(norms, norms)
         factor, pivots, rank, _ = dpstrf(correlations, tol=SUM_TOLERANCE**2)
-        if rank == len(gram):
+        if rank == len(gram) and factor[-1, -1] > MAX_CONSTANT_ERROR:
             return None
         factor = np.triu(factor)[:rank, np.argsort(pivots)]
         # Unlike the minimum-norm solution, this uses only one of several groups.
         coef, residual = nnls(factor[:, :-1], factor[:, -1])
         support = np.flatnonzero(coef > SUM_TOLERANCE)
-        if residual > SUM_TOLERANCE or gram[-1, -1] < len(support) + MIN_EXTRA_ROWS:
+        if residual > MAX_CONSTANT_ERROR or gram[-1, -1] < len(support) + MIN_EXTRA_ROWS:
             return None
         coef = coef[support] * norms[-1] / norms[support]
         is_absent = self.counts[is_previous] == 0

@@ -19,9 +19,9 @@ from ..._types import TINY, Array, Matrix
 from ..state import Chunk, StreamSettings
 from .column_sums import ColumnSums
 from .constant_search import (
+    MAX_CONSTANT_ERROR,
     MAX_INDICATORS,
     MAX_SEARCH_ROWS,
-    SUM_TOLERANCE,
     ConstantSearch,
     read_columns,
     search_columns,
@@ -59,6 +59,8 @@ MAX_OFFSET_SHRINKAGE = 0.1
 # A solution for one window may be a coincidence, so it must also average 1 over all the rows. This
 # tolerance admits levels that are too infrequent to occur twice in a window.
 MAX_UNIT_MEAN_ERROR = 1e-3
+# A row whose columns miss 1 by more than six standard deviations starts a new search.
+MAX_ROW_ERROR = 6 * MAX_CONSTANT_ERROR
 
 
 class TargetOffset(NamedTuple):
@@ -154,7 +156,7 @@ class DiagonalRLS:
         _check_values(X, chunk.Y, np.ones(len(chunk.Y)))
         unit_fit = read_columns(X, offset.columns) @ offset.unit_coef
         rows = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
-        if self.search is None and np.all(np.abs(1 - unit_fit[rows]) < SUM_TOLERANCE):
+        if self.search is None and np.all(np.abs(1 - unit_fit[rows]) < MAX_ROW_ERROR):
             return self._run_steps(chunk, settings, np.outer(offset.means, unit_fit))
         unit_stream = self.unit_stream or self._create_unit_stream()
         stream = self._run_steps(chunk, settings, np.outer(offset.means, unit_fit))

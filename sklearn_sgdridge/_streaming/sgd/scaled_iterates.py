@@ -39,9 +39,8 @@ class ScaledIterates:
     added_weight: float = 0.0  # divided by `decay`
     decay: float = 1.0
     chunk_mse: float = np.nan  # of the latest chunk, before it was learned
-    undo_logs: list[tuple[Array, Array, Array]] = field(
-        default_factory=list
-    )  # array, columns, values
+    # (array, columns, previous values) for each change in the running call.
+    undo_logs: list[tuple[Array, Array, Array]] = field(default_factory=list)
 
     @staticmethod
     def is_applicable(chunk: Chunk, settings: StreamSettings) -> bool:
@@ -76,12 +75,10 @@ class ScaledIterates:
         start = self._build_result(np.concatenate([self._read_iterates(columns), probe], axis=2))
         errors = chunk.Y - X @ start.coef.T - start.intercept
         state.chunk_mse = compute_mean_square(errors, chunk.weights)
-        totals = (
-            state.n_samples,
-            state.decay * (self.sums.statistics.total_weight + state.added_weight),
-        )
+        total_weight = state.decay * (state.sums.statistics.total_weight + state.added_weight)
+        totals = state.n_samples, total_weight
         state.latest, seed = run_stream_epoch(chunk, settings, start, totals, self.sums.seed)
-        state.sums = replace(self.sums, seed=seed)
+        state.sums = replace(state.sums, seed=seed)
         state._write_iterates(columns)
         return state
 
