@@ -220,8 +220,9 @@ def build_solver_config(
     if "solver" not in values and (names := [name for name in selectors if name in values]):
         values |= {"solver": selectors[names[0]], "solver_origin": names[0]}
     if values.get("solver") != "sgd":
-        kept = "batch_size" if values.get("solver") == "svrg" else None
-        values = {name: values[name] for name in values if name not in SGD_CONTROLS or name == kept}
+        # A wide stream takes SGD steps under any solver's name, and nothing else reads `shuffle`.
+        kept = ("shuffle", "batch_size") if values.get("solver") == "svrg" else ("shuffle",)
+        values = {name: values[name] for name in values if name not in SGD_CONTROLS or name in kept}
     elif "learning_rate" not in values:
         values.pop("learning_rate_schedule", None)
     values["is_tol_auto"] = "tol" not in values

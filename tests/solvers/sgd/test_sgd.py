@@ -54,7 +54,7 @@ def test_verbose_prints_article_losses_without_changing_fit(capsys):
 def test_demo_prints_epochs_and_table(capsys):
     main()
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert sum(line.startswith("epoch") for line in lines) == 95
+    assert sum(line.startswith("epoch") for line in lines) == 10
     header_index = lines.index('article\'s SGD SGDRidge() Ridge(solver="sag")')
     assert lines[header_index + 1 : header_index + 11] == [
         "weight 0 -0.2614 -0.2618 -0.2618",
