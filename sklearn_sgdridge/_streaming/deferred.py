@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 
 from .._solvers import SolverResult
@@ -47,10 +48,13 @@ class DeferredSolve:
         return self.build_attributes(result) | {"history_": history, "_stream": stream}
 
     def select_columns(self, X: Matrix) -> tuple[Matrix, SolverResult] | None:
-        """Return sparse rows and the model on their columns, if that is cheaper than `solve`."""
-        is_sparse = sp.issparse(X) and X.nnz < X.shape[1]
-        if self._solved or not is_sparse or (reader := self.stream.get_sparse_reader()) is None:
+        """Return rows and the model on their columns, if that is cheaper than `solve`."""
+        if self._solved or (reader := self.stream.get_coef_reader()) is None:
+            return None
+        columns: Array | slice = slice(None)
+        if not isinstance(X, np.ndarray) and sp.issparse(X) and X.nnz < X.shape[1]:
+            X, columns = drop_unused_columns(X)
+        elif self.was_read:  # a solve is kept, so it is cheaper for repeated reads
             return None
         self.was_read = True
-        X, columns = drop_unused_columns(X)
         return X, SolverResult(reader.get_coef(columns), intercept=reader.compute_intercept())

@@ -15,6 +15,7 @@ type SolvedModel = tuple[Array, Any]  # coef_ and intercept_
 
 # A stream's records are the rows of one array, with these columns.
 STREAM_FIELDS = "mse", "error", "batch_size", "validation_mse", "n_samples_seen"
+COUNT_FIELDS = "batch_size", "n_samples_seen"
 # Enough points for a plot, in 10 KiB.
 MAX_STREAM_RECORDS = 256
 NO_RECORDS = np.empty((0, len(STREAM_FIELDS)))
@@ -38,7 +39,7 @@ def build_stream_history(records: Array, latest: EpochRecord) -> dict[str, Array
     columns = records.T.copy()
     columns[:3, -1] = latest[:3]
     history = dict(zip(STREAM_FIELDS, columns, strict=True))
-    return history | {name: history[name].astype(np.int64) for name in STREAM_FIELDS[2::2]}
+    return history | {name: history[name].astype(np.int64) for name in COUNT_FIELDS}
 
 
 def get_stream_records(history: Mapping[str, Array]) -> Array:
@@ -90,7 +91,7 @@ def _merge_records(records: Array, n_bins: int) -> Array:
     *_, errors, stops = records.T
     bins = np.ceil(stops * n_bins / stops[-1])
     is_last = np.append(bins[1:] > bins[:-1], True)
-    groups, merged = np.cumsum(is_last) - is_last, records[is_last]
+    groups, merged = np.unique(bins, return_inverse=True)[1], records[is_last]
     sizes = np.where(np.isnan(errors), 0, np.diff(stops, prepend=0))  # NaN marks an unscored chunk
     merged[:, -2] = np.bincount(groups, sizes * np.nan_to_num(errors)) / np.bincount(groups, sizes)
     return merged

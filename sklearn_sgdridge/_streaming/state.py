@@ -43,14 +43,14 @@ class StreamSettings(NamedTuple):
 
     def get_min_penalty(self, total_weight: float) -> Array | float:
         """Return each feature's smallest penalty over the targets."""
-        alpha = float(self.alphas.min()) * self.config.get_alpha_scale(total_weight)
+        alpha = min(self.alphas.tolist()) * self.config.get_alpha_scale(total_weight)
         return alpha if (factors := self.config.penalty_factor) is None else alpha * factors
 
 
-class SparseReader(Protocol):
-    """A model that gives some of its coefficients for less than the cost of all."""
+class CoefReader(Protocol):
+    """A model that gives coefficients for less than the cost of a solve."""
 
-    def get_coef(self, columns: Array) -> Array:
+    def get_coef(self, columns: Array | slice) -> Array:
         """Return the coefficients (k, n_columns) of the sorted `columns`."""
 
     def compute_intercept(self) -> Array:
@@ -78,7 +78,7 @@ class Stream(ABC):
         """After an update that deferred its solve, return the new state and the model."""
 
     @abstractmethod
-    def get_sparse_reader(self) -> SparseReader | None:
+    def get_coef_reader(self) -> CoefReader | None:
         """Return the model, if parts of it can be read without `solve`."""
 
     @abstractmethod

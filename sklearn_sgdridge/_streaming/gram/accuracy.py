@@ -34,11 +34,11 @@ def compute_max_sum_squares(
     assert statistics.gram is not None
     d, cross = statistics.n_features, statistics.cross_products
     diagonal, y_squares = statistics.sum_squares[:d] + penalty, statistics.sum_squares[d:]
-    has_underflow = (cross[:, diagonal < TINY / EPS] != 0).any() or (
-        cross[y_squares < TINY / EPS] != 0
-    ).any()
+    has_underflow = cross[:, diagonal < TINY / EPS].any() or cross[y_squares < TINY / EPS].any()
     # An unpenalized column of zeros has a limit of zero, and must not fail the factorization.
-    cholesky = factorize_cholesky(statistics.gram, penalty + (diagonal == 0), np.sqrt(diagonal))
+    cholesky = factorize_cholesky(
+        statistics.gram, np.where(diagonal == 0, 1.0, penalty), np.sqrt(diagonal)
+    )
     if cholesky is None or has_underflow:
         return None
     coef = cholesky.solve(cross)

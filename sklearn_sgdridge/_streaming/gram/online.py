@@ -24,7 +24,7 @@ from .posterior import invert_gram
 # The rounding error in u is about eps times the sum of squares of Z.
 MAX_LEVERAGE_SUM = 1e7
 # An anchor takes this many rows times the root of the width. A new one costs up to d**3, and a row
-# costs d for each row before it. On 10 to 4,096 features, half or twice as many were no faster.
+# costs d for each row before it, so their sum is least at a multiple of that root.
 ROWS_PER_ROOT_FEATURE, MIN_ROWS = 16, 128
 # A changed penalty is applied by an iteration that converges at least at MAX_CONTRACTION, until
 # the relative change of the coefficients is below ITERATION_TOLERANCE.
@@ -60,6 +60,8 @@ class Anchor:
         variances = statistics.sum_squares[:d] / self.total_weight
         self.has_large_mean = bool((self.mean**2 > MAX_RELATIVE_MEAN**2 * variances).any())
         self.intercept_root = self.total_weight**-0.5 if settings.fit_intercept else 0.0
+        self.intercept = self.target_mean - coef @ self.mean
+        self.intercept_gradient = np.append(-self.whitened_mean, self.intercept_root)  # by u
         self.alpha = float(settings.alphas[0]) * settings.config.get_alpha_scale(self.total_weight)
         self.penalty_factor = settings.config.penalty_factor
         self.penalty = self.alpha * (
@@ -79,6 +81,8 @@ class Anchor:
 
     def compute_change(self, u: Array) -> Array:
         """Return the change (k, d) of the coefficients, for u (k, d + 1)."""
+        if len(self.panels) == 1:
+            return u[:, :-1] @ self.root.T
         change = np.empty(self.coef.shape)
         for rows in self.panels:
             change[:, rows] = u[:, rows.start : -1] @ self.root[rows, rows.start :].T
@@ -91,7 +95,7 @@ class Anchor:
         if not isinstance(X, np.ndarray):
             if X.nnz < MAX_DENSITY * len(self.mean) and not self.has_large_mean:
                 Z[:, :-1] = X @ self.root - self.whitened_mean
-                return Z, Y - self.target_mean - (X @ self.coef.T - self.coef @ self.mean)
+                return Z, Y - self.intercept - X @ self.coef.T
             X = X.toarray()
         centered = X - self.origin - self.offset
         Z[:, :-1] = self.whiten(centered)
@@ -113,6 +117,7 @@ class OnlineSolution(NamedTuple):
     added_objective: float = 0.0  # |u|^2 + |Z u - r|^2 at `anchored_u`, summed over the targets
     penalty_change: float = 0.0  # relative to the anchor's
     chunk_mse: float = np.nan  # of the latest chunk, before it was learned
+    coef: Array | None = None  # (k, d) at `u`, if a change of the penalty has computed it
 
     @classmethod
     def from_statistics(
@@ -177,20 +182,21 @@ class OnlineSolution(NamedTuple):
             return solution
         return solution._apply_penalty_change(self.u + (anchored_u - self.anchored_u))
 
-    def get_coef(self, columns: Array) -> Array:
-        return self.anchor.coef[:, columns] + self.u[:, :-1] @ self.anchor.root[columns].T
+    def get_coef(self, columns: Array | slice) -> Array:
+        anchor = self.anchor
+        if self.coef is not None:
+            return self.coef[:, columns].copy()
+        if isinstance(columns, slice):
+            return (anchor.coef + anchor.compute_change(self.u))[:, columns]
+        return anchor.coef[:, columns] + self.u[:, :-1] @ anchor.root[columns].T
 
     def compute_intercept(self) -> Array:
-        anchor = self.anchor
-        at_mean = anchor.target_mean + anchor.intercept_root * self.u[:, -1]
-        return at_mean - anchor.coef @ anchor.mean - self.u[:, :-1] @ anchor.whitened_mean
+        return self.anchor.intercept + self.u @ self.anchor.intercept_gradient
 
     def get_result(self, n_samples: int) -> SolverResult:
         anchor = self.anchor
-        change = anchor.compute_change(self.u)
-        coef = anchor.coef + change
-        intercept = anchor.target_mean + anchor.intercept_root * self.u[:, -1] - coef @ anchor.mean
-        gradient = anchor.penalty * coef
+        coef, intercept = self.get_coef(slice(None)), self.compute_intercept()
+        change, gradient = coef - anchor.coef, anchor.penalty * coef
         squares = anchor.squared_errors + self.added_objective
         squares -= float(np.vdot(change, gradient + anchor.penalty * anchor.coef))
         if self.penalty_change:  # the excess of the anchored objective at `u`
@@ -215,8 +221,11 @@ class OnlineSolution(NamedTuple):
         U = self.corrections[: self.n_rows]
         directions = Z - (Z @ U.T) @ U
         covariance = directions @ Z.T
-        covariance.ravel()[:: len(Z) + 1] += 1
-        inverse_root = lapack.dtrtri(lapack.dpotrf(covariance, lower=True)[0], lower=True)[0]
+        if len(Z) == 1:
+            inverse_root = (covariance + 1) ** -0.5
+        else:
+            factor = lapack.dpotrf(covariance + np.eye(len(Z)), lower=True)[0]
+            inverse_root = lapack.dtrtri(factor, lower=True)[0]
         new_rows = self.corrections[self.n_rows : self.n_rows + len(Z)]
         np.matmul(inverse_root, directions, out=new_rows)
         innovations = inverse_root @ (residuals - Z @ self.anchored_u.T)
@@ -235,7 +244,7 @@ class OnlineSolution(NamedTuple):
             step = coef - previous
             limits = ITERATION_TOLERANCE**2 * np.vecdot(coef, coef)
             if (contraction**2 * np.vecdot(step, step) <= limits).all():
-                return self._replace(u=u)
+                return self._replace(u=u, coef=coef)
         return None
 
 

@@ -28,7 +28,7 @@ from ..._types import Array
 from ..forgetting import compute_decay
 from ..state import (
     Chunk,
-    SparseReader,
+    CoefReader,
     Stream,
     StreamSettings,
     estimate_curvature_scale,
@@ -58,7 +58,7 @@ MAX_BUFFER_SQUARES = 1e50
 MAX_FREE_QR_FLOPS = 1e5
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # never assigned to, but `frozen` would double the time of `replace`
 class GramStream(Stream):
     """`statistics` has a Gram matrix or a factor. It is an estimate only after an inexact fit."""
 
@@ -236,7 +236,7 @@ class GramStream(Stream):
                 )
         return self._posterior[0] if self._posterior else None
 
-    def get_sparse_reader(self) -> SparseReader | None:
+    def get_coef_reader(self) -> CoefReader | None:
         return self.online
 
     def get_chunk_record(self) -> EpochRecord | None:
@@ -307,9 +307,8 @@ class GramStream(Stream):
             return False
         penalty = settings.get_min_penalty(statistics.total_weight)
         is_unchecked = statistics.gram is not None and self.max_sum_squares is None
-        return is_unchecked or bool(
-            np.any(penalty < np.maximum(self.assumed_penalty, self.min_penalty))
-        )
+        is_lower = (penalty < self.assumed_penalty) | (penalty < self.min_penalty)
+        return is_unchecked or bool(np.count_nonzero(is_lower))
 
     def _flush(self) -> "GramStream":
         if self.estimate and self.statistics:
@@ -333,7 +332,7 @@ def _copy_for_buffer(chunk: Chunk) -> Chunk | None:
         X = sp.csr_array(arrays, X.shape)
     values = X.ravel("K") if is_dense else X.data
     max_weight = 1.0 if weights is None else max(float(weights.max()), 1.0)
-    squares = float(np.einsum("i,i", values, values) + np.einsum("ij,ij", Y, Y))
+    squares = float(np.einsum("i,i", values, values) + np.vdot(Y, Y))  # X would wake BLAS threads
     if not squares * max_weight < MAX_BUFFER_SQUARES:
         return None
     return Chunk(X, Y.copy(), None if weights is None else weights.copy())

@@ -85,7 +85,7 @@ class ScaledIterates:
     def solve(self) -> SolverResult:
         return self._build_result(self._read_iterates(slice(None)))
 
-    def get_coef(self, columns: Array) -> Array:
+    def get_coef(self, columns: Array | slice) -> Array:
         return self._build_result(self._read_iterates(columns)).coef
 
     def compute_intercept(self) -> Array:

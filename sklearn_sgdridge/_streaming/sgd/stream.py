@@ -11,7 +11,7 @@ import numpy as np
 from ..._data import LocalMatrix, SufficientStatistics
 from ..._solvers import EpochRecord, SolverResult
 from ..._types import Array
-from ..state import Chunk, SparseReader, Stream, StreamSettings
+from ..state import Chunk, CoefReader, Stream, StreamSettings
 from .column_sums import ColumnSums
 from .diagonal_rls import DiagonalRLS
 from .scaled_iterates import ScaledIterates
@@ -76,7 +76,7 @@ class SGDStream(Stream):
         sums = replace(self.state.sums, statistics=self.state.get_column_sums())
         return SGDStream(self.fit_intercept, sums), self.state.solve()
 
-    def get_sparse_reader(self) -> SparseReader | None:
+    def get_coef_reader(self) -> CoefReader | None:
         return None if isinstance(self.state, ColumnSums) else self.state
 
     def get_chunk_record(self) -> EpochRecord | None:
