@@ -13,6 +13,7 @@ DEFAULT_SUITES = [
     "sgd",
     "classifier",
     "streams",
+    "inference",
     "cluster",
     "startup",
     "memory",

@@ -22,6 +22,7 @@ LAYERS = [
     "_solvers",
     "_streaming",
     "_model_selection",
+    "_inference",
     "_estimators",
 ]
 BACKEND_CLASSES = r"((Local|Dask|Statistics)Matrix|\w+Block|DeviceArray|ClassTargets)"

@@ -122,6 +122,15 @@ class RowBlock(TileReader):
             factor = merge_factors([factor, self.read_centered(rows)], self.n_features)
         return factor
 
+    def list_weighted_rows(self) -> Array:
+        """Return the indices of the block's rows of nonzero weight."""
+        rows = np.arange(self.start, self.stop)
+        return rows if self.weights is None else rows[self.weights[self.start : self.stop] > 0]
+
+    def get_matrix_indices(self, rows: Array) -> Array:
+        """Return the indices of the block's `rows` among all rows of the matrix."""
+        return rows + (self.first_row - self.start)
+
     def count_entries(self) -> Array:
         """Return in how many rows of nonzero weight each column is stored, of shape (d,)."""
         return np.full(self.n_features, self.count_rows())

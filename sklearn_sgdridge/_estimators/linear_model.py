@@ -11,21 +11,15 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import get_host_dtype, predict_linear, to_device, to_host, wrap_tensor
-from .._runtime import ThreadPoolContext
 from .._solvers import SolverResult
-from .._streaming import GramStream, Posterior
 from .._types import Array, Matrix
 from .._validation import is_dask, validate_against_model, validate_sample_weight, validate_targets
 from .concurrency import build_model, get_lock, run_on_snapshot
-from .convergence_warning import warn_at_caller
 from .device_attributes import DEVICE_REFERENCE, check_same_device, move_to_device, move_to_host
 from .persistence import FORMAT_VERSION, migrate_state
+from .uncertainty import get_posterior
 
 MAX_VALUES = {dtype: float(np.finfo(dtype).max) for dtype in (np.float32, np.float64)}
-
-
-# The distance of `coef_` from the posterior mean, in standard errors, above which coverage is lost.
-MAX_STANDARDIZED_ERROR = 0.25
 
 
 class LinearModel(BaseEstimator):
@@ -105,8 +99,9 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
             The rows to predict for.
         return_std : bool, default=False
-            Whether to return the standard deviation of a new observation at each row too. It
-            needs an :class:`SGDRidge` with exact statistics, as ``keep_statistics=True`` gives.
+            Whether to return the standard deviation of a new observation at each row too, for
+            one of the mean training weight. It needs exact statistics, as
+            ``keep_statistics=True`` gives.
 
         Returns
         -------
@@ -154,29 +149,6 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         y = validate_targets(y, len(predictions))
         weights = validate_sample_weight(sample_weight, len(predictions))
         return float(r2_score(y, predictions, sample_weight=weights))
-
-
-def get_posterior(model: Any) -> Posterior:
-    model = model._solve_deferred()
-    check_is_fitted(model, "coef_")
-    if model.positive:
-        raise ValueError("Standard errors are not defined with positive=True.")
-    stream = vars(model).get("_stream")
-    with ThreadPoolContext():
-        posterior = stream.get_posterior() if isinstance(stream, GramStream) else None
-    if posterior is None:
-        raise ValueError(
-            "Standard errors need exact statistics of the training rows. Fit an SGDRidge with "
-            "keep_statistics=True. partial_fit with SGD steps discards those statistics."
-        )
-    if getattr(model, "solver_", None) == "sgd":
-        limits = MAX_STANDARDIZED_ERROR * np.sqrt(posterior.compute_coef_variances())
-        if ((np.abs(model.coef_ - posterior.coef) > limits) & (limits > 0)).any():
-            warn_at_caller(
-                f"coef_ is more than {MAX_STANDARDIZED_ERROR} standard errors from the exact "
-                'solution, which the intervals assume. Use solver="direct".'
-            )
-    return posterior
 
 
 def build_linear_attributes(

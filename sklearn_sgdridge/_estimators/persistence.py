@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data import complete_factor
-from .._streaming import ColumnSums, GramStream, statistics_from_dict
+from .._streaming import ColumnSums, GramStream, statistics_from_dict, sum_decay_series
 
 # Increase this when the saved attributes change, and migrate the previous format below.
 FORMAT_VERSION = 3
@@ -24,19 +24,28 @@ def migrate_state(estimator_class: type, saved: dict[str, Any]) -> dict[str, Any
             f"This model was saved in format {version}, by a newer sklearn_sgdridge; this one "
             f"reads formats up to {FORMAT_VERSION}. Upgrade sklearn_sgdridge to load it."
         )
-    # Format 3 adds only entries that a wide stream may lack.
-    return _migrate_format_1(estimator_class, state) if version == 1 else state
+    if version == 1:
+        _migrate_format_1(state)
+    if version <= 2:
+        _migrate_format_2(estimator_class, state)
+    return state
 
 
-def _migrate_format_1(estimator_class: type, state: dict[str, Any]) -> dict[str, Any]:
+def _migrate_format_2(estimator_class: type, state: dict[str, Any]) -> None:
     for name, parameter in signature(estimator_class).parameters.items():
         state.setdefault(name, parameter.default)
+    if (stream := state.get("_stream")) and stream["kind"] == "exact":
+        n_rows = stream["n_samples"]  # rows of zero weight were not counted
+        decay_sums = sum_decay_series(n_rows, state["half_life"])
+        state["_stream"] = stream | {"n_rows": n_rows, "decay_sums": decay_sums}
+
+
+def _migrate_format_1(state: dict[str, Any]) -> None:
     if "alphas_" in state:
         state["cv_scheme_"] = "explicit"
     state.pop("_rung", None)  # an index into a list of preconditioners that has changed
     if summary := state.pop("_summary", None):
         state["_stream"] = _migrate_summary(summary, len(np.atleast_2d(state["coef_"])))
-    return state
 
 
 def _migrate_summary(summary: dict[str, Any], n_targets: int) -> dict[str, Any]:

@@ -12,6 +12,13 @@ def get_final_estimator(model: Any) -> Any:
     return model
 
 
+def transform_features(model: Any, X: Any) -> Any:
+    """Return X as the final estimator gets it."""
+    while isinstance(model, Pipeline):
+        X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+    return X
+
+
 def get_feature_names(model: Any) -> Any:
     """Return the names of the final estimator's features, or None if nothing names them."""
     estimator = get_final_estimator(model)

@@ -1,9 +1,9 @@
 """The methods, one to a file, written against `DesignMatrix`. Nothing here imports scikit-learn."""
 
 from .config import DEFAULT_TOLERANCE, RandomSource, SolverConfig
-from .direct.closed_form import factorize_system
 from .direct.decomposition import compute_spectrum
-from .direct.gram_factor import has_underflow
+from .direct.gram_factor import factorize_dependent_gram, has_underflow
+from .direct.inverse import invert_gram
 from .direct.spectrum import Spectrum
 from .product_cache import ProductCache
 from .result import (
@@ -38,8 +38,9 @@ __all__ = [
     "TerminationStatus",
     "check_solver_supported",
     "compute_spectrum",
-    "factorize_system",
+    "factorize_dependent_gram",
     "has_underflow",
+    "invert_gram",
     "is_qr_feasible",
     "select_plan",
     "solve_ridge",

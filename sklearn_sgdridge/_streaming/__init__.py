@@ -1,8 +1,8 @@
 """The state behind `partial_fit`: exact statistics, or the per-column sums of SGD steps."""
 
 from .deferred import DeferredSolve
-from .forgetting import forget_old_rows
-from .gram.posterior import Posterior
+from .forgetting import compute_row_decay, forget_old_rows, sum_decay_factors, sum_decay_series
+from .gram.accuracy import compute_max_sum_squares
 from .gram.stream import MAX_EXACT_FEATURES, GramStream
 from .history import (
     NO_RECORDS,
@@ -26,7 +26,6 @@ __all__ = [
     "ColumnSums",
     "DeferredSolve",
     "GramStream",
-    "Posterior",
     "SolvedModel",
     "Stream",
     "StreamSettings",
@@ -35,12 +34,16 @@ __all__ = [
     "build_fit_history",
     "build_stream_history",
     "check_gram_size",
+    "compute_max_sum_squares",
+    "compute_row_decay",
     "forget_old_rows",
     "get_stream_records",
     "load_stream",
     "save_stream",
     "start_stream_from_fit",
     "statistics_from_dict",
+    "sum_decay_factors",
+    "sum_decay_series",
     "summarize_stream_history",
     "update_stream",
 ]

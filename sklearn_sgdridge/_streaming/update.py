@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .._data import DesignMatrix, is_device_array
 from .._solvers import MAX_CHEAP_GRAM_FEATURES, MAX_GRAM_SIZE, SolverResult, check_solver_supported
+from .forgetting import sum_decay_factors
 from .gram.estimate import GramEstimate
 from .gram.stream import MAX_EXACT_FEATURES, GramStream
 from .sgd.column_sums import ColumnSums
@@ -23,11 +24,15 @@ def get_max_exact_features(solver: str) -> int:
     return {"sgd": 0, "direct": MAX_GRAM_SIZE}.get(solver, MAX_EXACT_FEATURES)
 
 
-def check_gram_size(n_features: int, cause: str = "keep_statistics=True") -> None:
+def check_gram_size(
+    n_features: int,
+    cause: str = "keep_statistics=True",
+    advice: str = "Leave that parameter at its default.",
+) -> None:
     if n_features > MAX_GRAM_SIZE:
         raise ValueError(
             f"{cause} needs a Gram matrix, so it takes at most {MAX_GRAM_SIZE} features. Got "
-            f"{n_features}. Leave that parameter at its default."
+            f"{n_features}. {advice}"
         )
 
 
@@ -57,15 +62,16 @@ def start_stream_from_fit(
     if statistics.gram is None and statistics.factor is None and d <= MAX_CHEAP_GRAM_FEATURES:
         gram = matrix.with_statistics(statistics).compute_gram()
         statistics = statistics._replace(gram=gram, is_exact=True)
+    decay_sums = sum_decay_factors(matrix, statistics.n_samples, settings.half_life)
+    stream = GramStream(
+        fit_intercept, statistics, is_checkpoint=False, n_rows=n_samples, decay_sums=decay_sums
+    )
     if statistics.is_exact:
-        return GramStream(fit_intercept, statistics, is_checkpoint=False, n_rows=n_samples)
+        return stream
     penalty = settings.alphas[:, None] * settings.config.get_alpha_scale(statistics.total_weight)
     if settings.config.penalty_factor is not None:
         penalty = penalty * settings.config.penalty_factor
-    estimate = GramEstimate(result.curvature, result.coef.copy(), penalty)
-    return GramStream(
-        fit_intercept, statistics, is_checkpoint=False, n_rows=n_samples, estimate=estimate
-    )
+    return replace(stream, estimate=GramEstimate(result.curvature, result.coef.copy(), penalty))
 
 
 def update_stream(

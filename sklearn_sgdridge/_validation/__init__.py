@@ -1,6 +1,7 @@
 """Converts the caller's input to what `_data` reads, or raises an error that names the cause."""
 
 from .arrays import (
+    check_features,
     compute_if_dask,
     get_feature_attributes,
     is_dask,
@@ -26,6 +27,7 @@ __all__ = [
     "LabelEncoding",
     "build_encoding",
     "build_fold_balancer",
+    "check_features",
     "compute_if_dask",
     "count_labels",
     "get_feature_attributes",

@@ -6,10 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from ..._model_selection import N_DEFAULT_ALPHAS, SQUARED_ERROR_METRICS
+from ..._runtime import ThreadPoolContext
+from ..._streaming import GramStream, StreamSettings, check_gram_size
 from ..._types import Array
 from ..._validation import validate_targets
 from ..linear_model import LinearRegressor
-from ..parameters import validate_parameter
+from ..parameters import build_solver_config, validate_parameter
 from ..regressor import SGDRidge
 from ..training_data import TrainingData, prepare_training_data
 from .base import BaseRidgeCV
@@ -57,6 +59,9 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
         The most epochs for each fold and alpha. None lets the solver choose.
     tol : float or "auto", default="auto"
         As in :class:`SGDRidge`.
+    keep_statistics : bool or "auto", default="auto"
+        If True, keep and save the exact statistics that ``predict(return_std=True)`` needs. They
+        cost another pass, take at most 8,192 features, and can reveal training rows.
     random_state : int or RandomState, default=None
         Seeds the stochastic solvers. It has no effect on the splits.
     verbose : int, default=0
@@ -126,6 +131,7 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
         solver: str = "auto",
         max_iter: int | None = None,
         tol: float | str = "auto",
+        keep_statistics: bool | str = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
@@ -142,6 +148,7 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
         self.solver = solver
         self.max_iter = max_iter
         self.tol = tol
+        self.keep_statistics = keep_statistics
         self.random_state = random_state
         self.verbose = verbose
 
@@ -167,8 +174,28 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
         """
         fit_intercept = validate_parameter(self, "fit_intercept")
         data = prepare_training_data(X, y, sample_weight, fit_intercept)
-        self._commit(self._search(data, (X, y, sample_weight), params))
+        if keep_statistics := validate_parameter(self, "keep_statistics") is True:
+            check_gram_size(data.matrix.shape.n_features)
+        attributes = self._search(data, (X, y, sample_weight), params)
+        if keep_statistics:
+            alphas = np.resize(attributes["alpha_"], data.matrix.shape.n_targets)
+            config = build_solver_config(self, data.features, X)
+            settings = StreamSettings(alphas, config, fit_intercept, None)
+            with ThreadPoolContext():
+                attributes["_stream"] = GramStream(fit_intercept).add_rows(data.matrix, settings)
+        self._commit(attributes, removed=() if keep_statistics else ("_stream",))
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if (stream := state.pop("_stream", None)) and self.keep_statistics is not False:
+            state["_stream"] = stream.to_dict()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_stream" in state:
+            self._stream = GramStream.from_dict(state["_stream"])
 
     def _is_per_target(self, data: TrainingData) -> bool:
         return validate_parameter(self, "alpha_per_target") and data.matrix.shape.n_targets > 1

@@ -46,7 +46,7 @@ class RowProjector(NamedTuple):
         loadings, residuals = block.project_rows(rows, self.basis, self.projections)
         weights = np.ones(len(indices)) if block.weights is None else block.weights[rows]
         complements = 1 - self.intercept_leverage * weights - sum_squares(loadings)
-        indices = indices + (block.first_row - block.start)
+        indices = block.get_matrix_indices(indices)
         return RowTerms(indices, weights, complements, loadings, residuals)
 
     def append_intercept(self, terms: RowTerms) -> Array:

@@ -16,10 +16,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..._data import StatisticsMatrix, SufficientStatistics
-from ..._solvers import EpochRecord, SolverResult, TerminationStatus
+from ..._solvers import EpochRecord, SolverResult, TerminationStatus, invert_gram
 from ..._types import EPS, TINY, Array, Matrix
 from ..state import Chunk, StreamSettings, compute_mean_square
-from .posterior import invert_gram
 
 # The rounding error in u is about eps times the sum of squares of Z.
 MAX_LEVERAGE_SUM = 1e7

@@ -25,7 +25,7 @@ from ..._data import (
 from ..._runtime import ThreadPoolContext
 from ..._solvers import EpochRecord, SolverResult, TerminationStatus, solve_ridge
 from ..._types import Array
-from ..forgetting import compute_decay
+from ..forgetting import compute_decay, sum_decay_factors
 from ..state import (
     Chunk,
     CoefReader,
@@ -38,7 +38,6 @@ from ..state import (
 from .accuracy import compute_max_sum_squares, convert_to_factor, convert_to_gram
 from .estimate import GramEstimate
 from .online import OnlineSolution, count_anchor_rows
-from .posterior import Posterior, compute_posterior
 
 # The Gram matrix of this many features takes 128 MiB.
 MAX_EXACT_FEATURES = 4096
@@ -80,7 +79,9 @@ class GramStream(Stream):
     estimate: GramEstimate | None = None  # what `statistics` still lacks after an iterative fit
     online: OnlineSolution | None = None  # of all rows, with those in the buffer
     can_anchor: bool = False  # whether the latest solve was accurate, and followed few rows
-    _posterior: list[Posterior] = field(default_factory=list, init=False)  # once computed
+    # Over the rows of nonzero weight in `statistics`: the sum of their decay factors and squares.
+    decay_sums: Array = field(default_factory=lambda: np.zeros(2))
+    cache: dict[str, Any] = field(default_factory=dict, init=False)  # for what readers derive
 
     @property
     def is_estimate(self) -> bool:
@@ -98,7 +99,7 @@ class GramStream(Stream):
     ) -> tuple["GramStream", SolverResult | None]:
         """Return the state with `chunk`, and the model unless its solve has been deferred."""
         if self.estimate:
-            return self._flush().update(chunk, settings, was_read)
+            return self.flush().update(chunk, settings, was_read)
         shape = chunk.shape
         n_rows, d = shape.n_samples, shape.n_features
         is_same_decay = self.settings is None or self.settings.half_life == settings.half_life
@@ -106,7 +107,7 @@ class GramStream(Stream):
         max_rows = min(max_rows, MAX_BUFFER_VALUES // d)
         # A large chunk is never copied.
         is_large = n_rows >= max_rows or shape.has_sparse_targets or not shape.is_in_host_memory
-        stream = self if is_same_decay and not is_large else self._flush()
+        stream = self if is_same_decay and not is_large else self.flush()
         n_buffered = stream.n_buffered + n_rows
         is_full = is_large or n_buffered >= max_rows or len(stream.buffer) == MAX_BUFFER_CHUNKS
         is_solve_cheap = d <= MAX_CHEAP_SOLVE_FEATURES or n_buffered >= BUFFER_ROWS_PER_FEATURE * d
@@ -127,25 +128,23 @@ class GramStream(Stream):
 
     def merge(self, later: "GramStream", settings: StreamSettings) -> "GramStream":
         """Return the state of this stream's rows, followed by those of `later`."""
-        later = later._flush()
+        later = later.flush()
         assert later.statistics is not None
-        decay = (
-            1.0
-            if settings.half_life is None
-            else float(compute_decay(later.n_rows, settings.half_life))
-        )
-        stream = self._flush()._add_statistics(later.statistics, None, settings, decay)
+        half_life, earlier = settings.half_life, self.flush()
+        decay = 1.0 if half_life is None else float(compute_decay(later.n_rows, half_life))
+        stream = earlier._add_statistics(later.statistics, None, settings, decay)
         return replace(
             stream,
             min_penalty=np.maximum(stream.min_penalty, later.min_penalty),
             settings=settings,
             n_rows=stream.n_rows + later.n_rows,
+            decay_sums=stream.decay_sums + later.decay_sums,
         )
 
     def solve(self) -> tuple["GramStream", SolverResult]:
         if self.online and self.statistics:
             return self, self.online.get_result(self.statistics.n_samples + self.n_buffered)
-        stream = self._flush()
+        stream = self.flush()
         assert stream.settings is not None
         assert stream.statistics is not None
         statistics, settings = stream.statistics, stream.settings
@@ -172,7 +171,9 @@ class GramStream(Stream):
         """Merge `matrix`, after multiplying the earlier rows' weights by `decay`."""
         matrix = matrix.center(EXACT_GRAM)
         stream = self._add_statistics(matrix.statistics, matrix, settings, decay)
-        return replace(stream, n_rows=self.n_rows + matrix.shape.n_samples)
+        sums = sum_decay_factors(matrix, matrix.statistics.n_samples, settings.half_life)
+        n_rows = self.n_rows + matrix.shape.n_samples
+        return replace(stream, n_rows=n_rows, decay_sums=stream.decay_sums + sums)
 
     def _add_statistics(
         self,
@@ -219,22 +220,12 @@ class GramStream(Stream):
             min_penalty,
             self.settings,
             n_rows=self.n_rows,
+            decay_sums=self.decay_sums * [decay, decay**2],
         )
         alphas = settings.alphas * settings.config.get_alpha_scale(merged.total_weight)
         if settings.config.positive:  # a constrained model has no such posterior
             return stream
         return replace(stream, alphas=alphas, penalty_factor=settings.config.penalty_factor)
-
-    def get_posterior(self) -> Posterior | None:
-        """A plain fit sets no alphas: whether its statistics are exact depends on their size."""
-        if not self._posterior and not self.is_estimate:
-            stream = self._flush()
-            if stream.statistics is not None and stream.alphas is not None:
-                penalty = stream.alphas, stream.penalty_factor
-                self._posterior.append(
-                    compute_posterior(stream.statistics, *penalty, self.fit_intercept)
-                )
-        return self._posterior[0] if self._posterior else None
 
     def get_coef_reader(self) -> CoefReader | None:
         return self.online
@@ -258,12 +249,12 @@ class GramStream(Stream):
         return 1.0 if self.statistics is None else estimate_curvature_scale(self.statistics, coef)
 
     def get_column_sums(self) -> SufficientStatistics:
-        statistics = (self if self.estimate else self._flush()).statistics
+        statistics = (self if self.estimate else self.flush()).statistics
         assert statistics is not None
         return statistics.drop_products()
 
     def to_dict(self) -> dict[str, Any]:
-        stream = self._flush()
+        stream = self.flush()
         statistics = stream.statistics
         assert statistics is not None
         if statistics.factor is not None and np.tril(statistics.factor[:, :1], -1).any():
@@ -276,6 +267,7 @@ class GramStream(Stream):
             "capacity_penalty": stream.assumed_penalty,
             "min_penalty": stream.min_penalty,
             "n_rows": stream.n_rows,
+            "decay_sums": stream.decay_sums,
             "alphas": stream.alphas,
             "penalty_factor": stream.penalty_factor,
         }
@@ -283,11 +275,10 @@ class GramStream(Stream):
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "GramStream":
         limits = saved["capacity"], saved["capacity_penalty"], saved["min_penalty"]
-        penalty = {name: saved[name] for name in ("alphas", "penalty_factor")}
-        n_rows = saved.get("n_rows", saved["n_samples"])  # format 2 counted only weighted rows
-        return cls(
-            saved["fit_intercept"], statistics_from_dict(saved), *limits, n_rows=n_rows, **penalty
-        )
+        fields = {
+            name: saved[name] for name in ("alphas", "penalty_factor", "n_rows", "decay_sums")
+        }
+        return cls(saved["fit_intercept"], statistics_from_dict(saved), *limits, **fields)
 
     def _follow_chunk(
         self, chunk: Chunk, settings: StreamSettings, was_read: bool
@@ -310,7 +301,8 @@ class GramStream(Stream):
         is_lower = (penalty < self.assumed_penalty) | (penalty < self.min_penalty)
         return is_unchecked or bool(np.count_nonzero(is_lower))
 
-    def _flush(self) -> "GramStream":
+    def flush(self) -> "GramStream":
+        """Return the state whose `statistics` include the buffered rows."""
         if self.estimate and self.statistics:
             return replace(self, statistics=self.estimate.complete(self.statistics), estimate=None)
         if not self.buffer:
