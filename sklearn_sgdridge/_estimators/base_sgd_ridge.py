@@ -99,7 +99,7 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
         # An assigned attribute is where steps at a numeric rate continue.
         must_solve = has_callbacks(self) or "coef_" in vars(self) or "intercept_" in vars(self)
         model = self._solve_deferred() if must_solve else self._get_latest()
-        stream = vars(model).get("_stream")
+        stream = previous = vars(model).get("_stream")
         was_read = "_deferred" in vars(self) and self._deferred.was_read
         check_same_device(self, X, "partial_fit")
         data = prepare_training_data(
@@ -121,7 +121,6 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
         )
         chunk = Chunk(matrix.X, matrix.Y, matrix.weights)
         records, solved_model = model._get_stream_history()
-        is_stale = isinstance(stream, GramStream) and stream.is_model_stale()
         with stream.undo_on_error() if stream else nullcontext(), ThreadPoolContext(chunk.X.size):
             stream, result = update_stream(
                 stream,
@@ -137,7 +136,7 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
                     "partial_fit continues from an estimate of the fitted rows' Gram matrix, so "
                     "the result is approximate. Fit with keep_statistics=True to continue exactly."
                 )
-            record = build_chunk_record(stream, chunk, solved_model, is_stale)
+            record = build_chunk_record(stream, previous, chunk, solved_model)
             records = append_stream_record(records, record, len(chunk.Y))
             output = OutputFormat(
                 data.dtype, data.y_ndim, n_targets, fit_intercept, settings.config

@@ -19,8 +19,9 @@ CAUSES = {
         "Increase alpha, drop such columns, or center a column before taking its powers."
     ),
     TerminationStatus.PRECISION_LOST: (
-        "The earlier rows were summed with the precision that a larger penalty needed, and their "
-        "columns are nearly dependent. Increase alpha, or pass the rows again to a new model."
+        "The earlier rows were summed with less precision than their nearly dependent columns "
+        "need at this penalty. Increase alpha, or pass the rows again to a new model with "
+        "keep_statistics=True."
     ),
 }
 

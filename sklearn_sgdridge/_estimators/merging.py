@@ -24,7 +24,8 @@ from .parameters import STREAM_SELECTORS, build_solver_config, validate_alphas, 
 from .search.cv_scheme import is_balanced
 from .streaming_model import OutputFormat
 
-FEATURE_ATTRIBUTES = "n_features_in_", "feature_names_in_", "classes_", "_is_multilabel"
+PUBLIC_ATTRIBUTES = "n_features_in_", "feature_names_in_", "classes_"
+FEATURE_ATTRIBUTES = *PUBLIC_ATTRIBUTES, "_is_multilabel"
 
 
 def merge_models[Model: BaseSGDRidge](models: Iterable[Model]) -> Model:
@@ -73,7 +74,7 @@ def merge_models[Model: BaseSGDRidge](models: Iterable[Model]) -> Model:
         stream, result = stream.solve()
     # Like one fit, a merge of fits is saved without its statistics by default.
     stream = replace(stream, is_checkpoint=any(stream.is_checkpoint for stream in streams))
-    dtype = np.result_type(*(part.coef_.dtype for part in parts))
+    dtype = np.result_type(*(np.asarray(part.coef_).dtype for part in parts))
     output = OutputFormat(dtype, 1 + np.ndim(first.intercept_), n_targets, fit_intercept, config)
     records = append_stream_record(NO_RECORDS, result.history[-1], stream.n_rows)
     history = build_stream_history(records, result.history[-1])
@@ -97,8 +98,11 @@ def _copy_model[Model](model: Model, index: int) -> Model:
 def _describe_model(model: Any) -> dict[str, Any]:
     """Return everything in which models must agree, by the name that an error gives it."""
     description = {"their class": type(model).__name__}
-    description |= {f"the parameter {name}": value for name, value in model.get_params().items()}
-    description |= {name: vars(model).get(name) for name in FEATURE_ATTRIBUTES[:-1]}
+    parameters = model.get_params() | {"random_state": None, "verbose": 0}  # without any effect
+    if parameters["keep_statistics"] == "auto":
+        parameters["keep_statistics"] = True
+    description |= {f"the parameter {name}": value for name, value in parameters.items()}
+    description |= {name: vars(model).get(name) for name in PUBLIC_ATTRIBUTES}
     return description | {
         "being multilabel": vars(model).get("_is_multilabel"),
         "the number of targets": len(np.atleast_2d(model.coef_)),
@@ -116,8 +120,6 @@ def _check_agreement(first: Any, model: Any, index: int) -> None:
 
 
 def _are_equal(first: Any, second: Any) -> bool:
-    if isinstance(first, np.random.RandomState):  # an exact solution does not depend on its state
-        return isinstance(second, np.random.RandomState)
     if hasattr(first, "items") and hasattr(second, "items"):  # a dict or a Series
         return dict(first.items()) == dict(second.items())
     return np.array_equal(first, second)

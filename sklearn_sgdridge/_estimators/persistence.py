@@ -35,8 +35,10 @@ def _migrate_format_2(estimator_class: type, state: dict[str, Any]) -> None:
     for name, parameter in signature(estimator_class).parameters.items():
         state.setdefault(name, parameter.default)
     if (stream := state.get("_stream")) and stream["kind"] == "exact":
-        n_rows = stream["n_samples"]  # rows of zero weight were not counted
-        decay_sums = sum_decay_series(n_rows, state["half_life"])
+        # Only the history of `partial_fit` counted the rows of zero weight, which age the others.
+        n_seen = state.get("history_", {}).get("n_samples_seen", [0])[-1]
+        n_rows = max(int(n_seen), stream["n_samples"])
+        decay_sums = sum_decay_series(stream["n_samples"], state["half_life"])
         state["_stream"] = stream | {"n_rows": n_rows, "decay_sums": decay_sums}
 
 

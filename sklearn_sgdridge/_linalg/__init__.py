@@ -4,7 +4,7 @@ from .cholesky import MIN_EIGENVALUE, CholeskyFactorization, factorize_cholesky
 from .eigen import DECOMPOSITION_ERROR, Eigenbasis, decompose_rows, decompose_symmetric
 from .factorization import ErrorNorms, Factorization
 from .qr import QRFactorization
-from .rank import RANK_TOLERANCE, factorize_pivoted, is_dependence_exact
+from .rank import RANK_TOLERANCE, factorize_pivoted, is_dependence_exact, sort_rows_by_size
 from .vectors import (
     compute_norms,
     divide_safely,
@@ -32,4 +32,5 @@ __all__ = [
     "get_random_vectors",
     "is_dependence_exact",
     "scatter_columns",
+    "sort_rows_by_size",
 ]

@@ -9,6 +9,7 @@ import numpy as np
 from .._data import iter_target_batches, predict_linear, to_host
 from .._solvers import EpochRecord
 from .._types import Array
+from .gram.stream import GramStream
 from .state import Chunk, Stream, compute_mean_square
 
 type SolvedModel = tuple[Array, Any]  # coef_ and intercept_
@@ -50,14 +51,17 @@ def get_stream_records(history: Mapping[str, Array]) -> Array:
 
 
 def build_chunk_record(
-    stream: Stream, chunk: Chunk, model: SolvedModel | None, is_stale: bool
+    stream: Stream, previous: Stream | None, chunk: Chunk, model: SolvedModel | None
 ) -> EpochRecord:
-    """Return a call's record before its solve. `stream` has learned `chunk`, and `model` not."""
+    """Return a call's record before its solve. `model` is the latest solve before `chunk`."""
     if record := stream.get_chunk_record():
         return record
     (X, Y, weights), (n_rows, n_targets) = chunk, chunk.Y.shape
-    if is_stale:  # the model before this chunk was never solved
-        return EpochRecord(np.nan, np.nan, n_rows)
+    if isinstance(previous, GramStream):
+        if previous.online:
+            model = previous.online.get_coef(slice(None)), previous.online.compute_intercept()
+        elif previous.is_model_stale():  # the model before this chunk was never solved
+            return EpochRecord(np.nan, np.nan, n_rows)
     mse = 0.0
     for batch in iter_target_batches(Y, n_targets):
         errors = Y[:, batch]

@@ -136,7 +136,7 @@ def test_lower_alpha_warns_if_it_needs_digits_that_were_not_kept():
     X, y = make_problem(20_000, 3)  # fewer rows would be kept as a triangular factor
     X[:, 1] = X[:, 0] + 1e-7 * X[:, 1]
     model = SGDRidge(100.0).partial_fit(X[:-1], y[:-1])
-    with pytest.warns(ConvergenceWarning, match="larger penalty"):
+    with pytest.warns(ConvergenceWarning, match="less precision"):
         model.set_params(alpha=0).partial_fit(X[-1:], y[-1:])
 
 

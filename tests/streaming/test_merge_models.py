@@ -180,3 +180,10 @@ class StreamMachine(RuleBasedStateMachine):
 
 TestStreamMachine = StreamMachine.TestCase
 TestStreamMachine.settings = settings(max_examples=15, stateful_step_count=15)
+
+
+def test_fits_and_streams_with_different_seeds_merge():
+    X, y = make_regression_data(40, 3)
+    fitted = SGDRidge(keep_statistics=True, random_state=0).fit(X[:20], y[:20])
+    stream = SGDRidge(random_state=1).partial_fit(X[20:], y[20:])
+    assert_allclose(merge_models([fitted, stream]).coef_, SGDRidge().fit(X, y).coef_)

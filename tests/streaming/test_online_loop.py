@@ -167,3 +167,49 @@ def test_sparse_call_at_a_numeric_rate_allocates_nothing_of_the_width():
     X = sp.random_array((20, 2**21), density=1e-5, rng=0, format="csr")
     model, y = SGDRidge(learning_rate=0.01, average=True).partial_fit(X, np.ones(20)), np.ones(20)
     assert measure_peak_bytes(lambda: model.partial_fit(X, y).predict(X)) < 2**20
+
+
+def run_online_loop(model, X, y):
+    """Return the squared error of each prediction, from the second row on."""
+    errors, _ = [], model.partial_fit(X[:1], y[:1])
+    for rows in list(iter_chunks(len(y), 1))[1:]:
+        errors.append((model.predict(X[rows]) - y[rows]).item() ** 2)
+        model.partial_fit(X[rows], y[rows])
+    return errors
+
+
+@pytest.mark.parametrize("n_samples", [37, 193])
+def test_small_penalty_beside_uncentered_timestamps_stays_exact(n_samples):
+    X, y = make_nearly_dependent_data(n_samples)
+    X = 1e-3 * X
+    X[:, 4] = 1.7e9 + 30 * np.arange(n_samples)
+    X[:, 5] += X[:, 4]
+    model = SGDRidge(1e-4, fit_intercept=False)
+    run_online_loop(model, X, y)
+    expected = solve_high_precision(X, y, 1e-4, np.ones(n_samples), None, False)
+    assert np.linalg.norm(model.coef_ - expected) < 1e-6 * np.linalg.norm(expected)
+
+
+def test_large_target_mean_loses_no_digits():
+    X, y = make_regression_data(49, 4)
+    y, model = y + 1.7e15, SGDRidge()
+    run_online_loop(model, X, y)
+    assert_allclose(model.coef_, SGDRidge().fit(X, y - 1.7e15).coef_, rtol=1e-10)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"tol": 1e-10, "half_life": 200}], ids=str)
+def test_history_has_the_error_of_every_prediction(parameters):
+    (X, y), model = make_regression_data(250, 100), SGDRidge(**parameters)
+    errors = run_online_loop(model, X, y)
+    assert_allclose(model.history_["validation_mse"][1:], errors, rtol=1e-6)
+
+
+@pytest.mark.parametrize("first_value", [0.0, 1.0])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_few_rows_are_not_saved_beside_a_constant_column(fit_intercept, first_value):
+    X, y = make_regression_data(6, 100)
+    X[:, 0] = first_value
+    model = SGDRidge(fit_intercept=fit_intercept).partial_fit(X, y)
+    saved = model.__getstate__()["_stream"]
+    rows = (saved["factor"] + saved["mean"])[:, 1:-1]
+    assert not np.isclose(np.abs(rows[:, None]), np.abs(X[:, 1:])).all(axis=2).any()

@@ -54,12 +54,13 @@ class Anchor:
         self.root, self.coef = np.ascontiguousarray(root), coef
         self.panels = [slice(start, start + PANEL_ROWS) for start in range(0, d, PANEL_ROWS)]
         self.origin, self.offset = statistics.origin[:d], statistics.offset[:d]
-        self.mean, self.target_mean = statistics.mean[:d], statistics.mean[d:]
+        self.target_origin, self.target_offset = statistics.origin[d:], statistics.offset[d:]
+        self.mean, self.column_squares = statistics.mean[:d], statistics.sum_squares[:d]
         self.whitened_mean = self.whiten(self.mean[None])[0]
-        variances = statistics.sum_squares[:d] / self.total_weight
+        variances = self.column_squares / self.total_weight
         self.has_large_mean = bool((self.mean**2 > MAX_RELATIVE_MEAN**2 * variances).any())
         self.intercept_root = self.total_weight**-0.5 if settings.fit_intercept else 0.0
-        self.intercept = self.target_mean - coef @ self.mean
+        self.intercept = statistics.mean[d:] - coef @ self.mean
         self.intercept_gradient = np.append(-self.whitened_mean, self.intercept_root)  # by u
         self.alpha = float(settings.alphas[0]) * settings.config.get_alpha_scale(self.total_weight)
         self.penalty_factor = settings.config.penalty_factor
@@ -90,22 +91,22 @@ class Anchor:
     def transform_rows(self, X: Matrix, Y: Array) -> tuple[Array, Array]:
         """Return Z (m, d + 1) and the residuals (m, k), without the weights."""
         Z = np.empty((len(Y), len(self.mean) + 1))
-        Z[:, -1] = self.intercept_root
+        Z[:, -1], Y = self.intercept_root, Y - self.target_origin - self.target_offset
         if not isinstance(X, np.ndarray):
             if X.nnz < MAX_DENSITY * len(self.mean) and not self.has_large_mean:
                 Z[:, :-1] = X @ self.root - self.whitened_mean
-                return Z, Y - self.intercept - X @ self.coef.T
+                return Z, Y - (X @ self.coef.T - self.coef @ self.mean)
             X = X.toarray()
         centered = X - self.origin - self.offset
         Z[:, :-1] = self.whiten(centered)
-        return Z, Y - self.target_mean - centered @ self.coef.T
+        return Z, Y - centered @ self.coef.T
 
 
 class OnlineSolution(NamedTuple):
     """The solution with the rows since `anchor`. Forgetting inflates their weights."""
 
     anchor: Anchor
-    # U, with `n_rows` rows in use. Later states append to it, and no reader of this one uses it.
+    # U, with `n_rows` rows in use. Later states write only to the rows after those.
     corrections: Array
     anchored_u: Array  # (k, d + 1), the solution at the anchor's penalty
     u: Array  # (k, d + 1), the solution
@@ -115,6 +116,7 @@ class OnlineSolution(NamedTuple):
     leverage_sum: float = 0.0
     added_objective: float = 0.0  # |u|^2 + |Z u - r|^2 at `anchored_u`, summed over the targets
     penalty_change: float = 0.0  # relative to the anchor's
+    iteration_error: float = 0.0  # the relative error that applying it has left
     chunk_mse: float = np.nan  # of the latest chunk, before it was learned
     coef: Array | None = None  # (k, d) at `u`, if a change of the penalty has computed it
 
@@ -161,7 +163,8 @@ class OnlineSolution(NamedTuple):
         if weights is not None:
             roots = np.sqrt(inflation * weights)[:, None]
             Z, residuals = roots * Z, roots * residuals
-        if not (leverage_sum := self.leverage_sum + float(np.vdot(Z, Z))) < MAX_LEVERAGE_SUM:
+        leverage_sum, max_error = self.leverage_sum + float(np.vdot(Z, Z)), settings.config.tol / 2
+        if not leverage_sum < min(MAX_LEVERAGE_SUM, max_error / EPS):
             return None
         anchored_u, increase = self._append_corrections(Z, residuals)
         solution = type(self)(
@@ -175,6 +178,7 @@ class OnlineSolution(NamedTuple):
             leverage_sum,
             self.added_objective + increase,
             penalty_change,
+            min(ITERATION_TOLERANCE, max_error) if penalty_change else 0.0,
             chunk_mse,
         )
         if not penalty_change:
@@ -202,7 +206,7 @@ class OnlineSolution(NamedTuple):
             excess = anchor.compute_change(self.anchored_u - self.u)
             squares += self.penalty_change * float(np.vdot(excess, gradient))
         mse = max(squares, 0.0) / (len(coef) * self.total_weight)
-        error = EPS * self.leverage_sum + (ITERATION_TOLERANCE if self.penalty_change else 0.0)
+        error = EPS * self.leverage_sum + self.iteration_error
         history = [EpochRecord(mse, error, n_samples)]
         # Like any closed form, it is as accurate as rounding allows.
         return SolverResult(
@@ -240,9 +244,9 @@ class OnlineSolution(NamedTuple):
             gradient[:, :-1] = anchor.whiten(penalty * coef)
             u = self.anchored_u - gradient + (gradient @ U.T) @ U
             previous, coef = coef, anchor.coef + anchor.compute_change(u)
-            step = coef - previous
-            limits = ITERATION_TOLERANCE**2 * np.vecdot(coef, coef)
-            if (contraction**2 * np.vecdot(step, step) <= limits).all():
+            # Both in the columns' own units and standardized, since one column can dominate either.
+            excess = (contraction * (coef - previous)) ** 2 - (self.iteration_error * coef) ** 2
+            if (excess.sum(axis=1) <= 0).all() and (excess @ anchor.column_squares <= 0).all():
                 return self._replace(u=u, coef=coef)
         return None
 

@@ -22,6 +22,7 @@ from ..._data import (
     merge_statistics,
     raise_not_finite,
 )
+from ..._linalg import scatter_columns
 from ..._runtime import ThreadPoolContext
 from ..._solvers import EpochRecord, SolverResult, TerminationStatus, solve_ridge
 from ..._types import Array
@@ -161,7 +162,7 @@ class GramStream(Stream):
         elif np.any(settings.get_min_penalty(statistics.total_weight) < stream.min_penalty):
             result.error, result.status = 1.0, TerminationStatus.PRECISION_LOST
         result.history = [EpochRecord(result.history[-1].mse, result.error, statistics.n_samples)]
-        # After an anchor's last row, more rows are buffered than any one call had.
+        # A full anchor's rows, and the chunk that did not fit, are still an online loop.
         is_frequent = self.n_buffered <= 2 * count_anchor_rows(statistics.n_features)
         return replace(stream, can_anchor=is_frequent and result.has_converged(config.tol)), result
 
@@ -257,9 +258,10 @@ class GramStream(Stream):
         stream = self.flush()
         statistics = stream.statistics
         assert statistics is not None
-        if statistics.factor is not None and np.tril(statistics.factor[:, :1], -1).any():
-            # Few rows are their own factor. A rotation keeps the rows themselves out of the file.
-            statistics = statistics._replace(factor=np.linalg.qr(statistics.factor, mode="r"))
+        if statistics.factor is not None:
+            statistics = statistics._replace(
+                factor=_rotate_rows(statistics.factor, statistics.n_features)
+            )
         return statistics_to_dict(statistics) | {
             "kind": "exact",
             "fit_intercept": self.fit_intercept,
@@ -311,6 +313,14 @@ class GramStream(Stream):
         chunk, decay = self.settings.forget(_concatenate_chunks(self.buffer))
         with ThreadPoolContext(chunk.X.size + math.prod(chunk.Y.shape) + chunk.X.shape[1] ** 2):
             return self.add_rows(LocalMatrix(*chunk, self.fit_intercept), self.settings, decay)
+
+
+def _rotate_rows(factor: Array, n_features: int) -> Array:
+    """Return a triangular factor. Few rows are their own factor, and must stay out of a file."""
+    if not np.tril(factor[:, :n_features], -1).any():
+        return factor
+    columns = np.flatnonzero(factor.any(axis=0))  # a column of zeros would leave a row as it is
+    return scatter_columns(np.linalg.qr(factor[:, columns], mode="r"), columns, factor.shape[1])
 
 
 def _copy_for_buffer(chunk: Chunk) -> Chunk | None:
