@@ -23,6 +23,10 @@ MAX_LEAVE_ONE_OUT_SIZE = 4096
 MAX_DEFAULT_PATH_VALUES = 2**22
 # An eigenvalue above this fraction of the largest one is not rounding error.
 MIN_EIGENVALUE_RATIO = 1e-6
+# A sketch tests for a rank of at least MIN_RANK_TEST_VALUES / n_features, which takes milliseconds.
+MIN_RANK_TEST_VALUES = 2**17
+# Eigenvalues of a sketch's Gram matrix below this fraction of the largest may be rounding errors.
+SKETCH_RANK_TOLERANCE = 1e-10
 
 
 class SearchOptions(NamedTuple):
@@ -95,15 +99,15 @@ def search_alphas(
     std = restore_columns(
         np.sqrt(statistics.sum_squares[: coef.shape[1]] / statistics.total_weight)
     )
-    reveals_rows = coef_path is not None and _has_small_row_space(path)
+    reveals_rows = coef_path is not None and _has_small_row_space(path, len(alphas))
     coef_path = None if coef_path is None else restore_columns(coef_path)
     return SearchResult(
         alphas, fold_scores, best_indices, model, worst, std, coef_path, predictions, reveals_rows
     )
 
 
-def _has_small_row_space(path: RidgePath) -> bool:
-    """Return whether the rows span few of all directions, so that their span can identify them.
+def _has_small_row_space(path: RidgePath, n_alphas: int) -> bool:
+    """Return whether the rows may span so few directions that their span can identify them.
 
     Every solution lies in that span. It is small on wide data, and where few rows are repeated.
     """
@@ -123,10 +127,17 @@ def _has_small_row_space(path: RidgePath) -> bool:
     gram = statistics.gram
     if statistics.factor is not None:
         gram = statistics.factor[:, :n_features].T @ statistics.factor[:, :n_features]
-    if gram is None:
-        return False
-    rank = len(factorize_pivoted(np.asarray(gram), statistics.cross_products[:1]).X)
-    return bool(2 * rank < np.count_nonzero(statistics.sum_squares[:n_features]))
+    norms = np.sqrt(statistics.sum_squares[:n_features])
+    min_rank = (int(np.count_nonzero(norms)) + 1) // 2
+    if gram is not None:
+        return len(factorize_pivoted(np.asarray(gram), statistics.cross_products[:1]).X) < min_rank
+    # A sketch's rank is a lower bound too. The path cannot span more directions than its size.
+    path_size = n_alphas * path.matrix.shape.n_targets
+    min_rank = min(min_rank, max(2 * path_size, MIN_RANK_TEST_VALUES // n_features))
+    sketch = np.asarray(path.matrix.compute_sketch(2 * min_rank + 1, seed=0))
+    sketch = sketch[:, norms > 0] / norms[norms > 0]
+    rank = np.linalg.matrix_rank(sketch @ sketch.T, hermitian=True, rtol=SKETCH_RANK_TOLERANCE)
+    return bool(rank < min_rank)
 
 
 def _prepare_validation(
