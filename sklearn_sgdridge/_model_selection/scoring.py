@@ -100,11 +100,13 @@ class Evaluator:
         if isinstance(validation, LeaveOneOut):
             return scorer.score_predictions(None, alphas, validation.predict(alphas))[None]
         if self.options.is_pooled:
-            predictions = validation.predict(alphas)
-            rows = np.sort(np.concatenate([split.test for split in validation.splits]))
-            if len(rows) == matrix.shape.n_samples:  # X needs no copy
-                return scorer.score_predictions(None, alphas, predictions)[None]
-            return scorer.score_predictions(rows, alphas, predictions[..., rows])[None]
+            rows = np.concatenate([split.test for split in validation.splits])
+            if (count_rows(rows, matrix.shape.n_samples) == 1).all():  # X needs no copy
+                return scorer.score_predictions(None, alphas, validation.predict(alphas))[None]
+            # A row that is in several test folds has a prediction from each.
+            parts = validation.map_folds(lambda path, test: path.predict(matrix, test, alphas))
+            order = np.argsort(rows, kind="stable")
+            return scorer.score_predictions(rows[order], alphas, np.dstack(parts)[..., order])[None]
 
         def score_fold(path: RidgePath, rows: Array) -> Array:
             if not matrix.shape.is_local:

@@ -50,8 +50,8 @@ def build_folds(search: Any, X: Any, y: Any, params: dict[str, Any]) -> Scheme:
             "than once."
         )
     # Many metrics are constant or undefined on one row.
-    has_single_rows = is_disjoint and all(len(split.test) == 1 for split in splits)
-    return Scheme(name, splits, search.cv is None or bool(has_single_rows))
+    has_single_rows = all(len(split.test) == 1 for split in splits)
+    return Scheme(name, splits, search.cv is None or has_single_rows)
 
 
 def _prepare_labels(y: Any) -> Any:
