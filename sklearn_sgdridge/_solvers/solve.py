@@ -1,5 +1,6 @@
 """The entry point: from a design matrix and alphas to a result."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from .._data import EXACT_GRAM, DesignMatrix, iter_target_batches
 from .._linalg import scatter_columns
 from .._runtime import get_thread_count
 from .._types import Array
-from .config import SolverConfig
+from .config import RandomSource, SolverConfig
 from .fallback import run_plan
 from .product_cache import ProductCache
 from .result import (
@@ -144,11 +145,26 @@ def _run_steps(
     log: EpochLog,
     start: SolverResult | None,
 ) -> SolverResult:
+    config = _reseed_warm_start(config, start)
     if not config.positive:
         return run_plan(plan, system, config, log, start)
     from .nonnegative import solve_nonnegative  # imports scipy.optimize
 
     return solve_nonnegative(plan, system, config, log, start)
+
+
+def _reseed_warm_start(config: SolverConfig, start: SolverResult | None) -> SolverConfig:
+    """Mix the start into the seed, or each call with an integer seed would repeat one row order."""
+    is_stream = config.stream_size is not None  # it saves a new seed after each call
+    if start is None or is_stream or not start.coef.any():
+        return config
+
+    def create_rng() -> np.random.RandomState:
+        # Rounded mantissas have no overflow, and omit the digits that depend on the thread count.
+        mantissas = np.frexp(start.coef)[0].astype(np.float32)
+        return np.random.RandomState(zlib.crc32(mantissas.tobytes(), config.random.draw_seed()))
+
+    return config._replace(random=RandomSource(create_rng))
 
 
 def _finish_log(result: SolverResult, log: EpochLog, system: PrimalSystem) -> SolverResult:
