@@ -56,6 +56,8 @@ class Preconditioner(ABC):
     condition_bound = 1.0
     # Otherwise, the factor by which rounding in M could make an error look smaller than it is.
     error_margin = 1.0
+    # Whether M scales all columns alike, and so keeps the iterate in the row space of X.
+    has_common_scale = False
 
     @property
     def is_spectral_approximation(self) -> bool:

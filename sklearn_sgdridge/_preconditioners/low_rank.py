@@ -10,6 +10,8 @@ from .base import JITTER, CurvatureEstimate, HessianDiagonal, Preconditioner
 # The pivots overstate the tail of the spectrum, as the sketch's noise adds to them. The number of
 # epochs varies little with this correction.
 TAIL_FRACTION = 0.5
+# The pivot of a dependent row is the jitter times one plus its squared coefficients on the others.
+MAX_NULL_PIVOT_RATIO = 10
 
 
 class LowRankPreconditioner(Preconditioner):
@@ -18,8 +20,11 @@ class LowRankPreconditioner(Preconditioner):
         # With unit columns, the last pivots show what remains after the leading directions: about
         # the sum of the other eigenvalues over the sketch size.
         scaled = sketch * np.where(squares > 0, squares**-0.5, 0.0)
-        pivots = _factorize_outer_product(scaled, JITTER * len(squares)).upper.diagonal()
+        jitter = JITTER * len(squares)
+        pivots = _factorize_outer_product(scaled, jitter).upper.diagonal()
         tail = np.median(pivots[-(len(sketch) // 8 + 1) :]) ** 2
+        self.is_rank_deficient = bool(tail < MAX_NULL_PIVOT_RATIO * jitter)
+        self.has_common_scale = hessian.null_space_columns is not None
         self.tail = TAIL_FRACTION * tail * squares
         self.scales = np.where(hessian.values > 0, (self.tail + penalty) ** -0.5, 0.0)
         self.sketch = np.multiply(sketch, self.scales, out=scaled)

@@ -1,6 +1,6 @@
-"""The Cholesky factorization of an estimated Gram matrix: from hashed rows, or in float32."""
+"""The factorization of a Gram matrix, which may be estimated from hashed rows or in float32."""
 
-from .._linalg import CholeskyFactorization
+from .._linalg import Factorization
 from .._types import Array
 from .base import Preconditioner
 
@@ -9,7 +9,7 @@ class SketchedGramPreconditioner(Preconditioner):
     """`sample_size` is the number of buckets, or infinity if every row had its own."""
 
     def __init__(
-        self, factorization: CholeskyFactorization, sample_size: float, error_margin: float
+        self, factorization: Factorization, sample_size: float, error_margin: float
     ) -> None:
         self.error_margin = error_margin
         self.factorization, self.sample_size = factorization, sample_size

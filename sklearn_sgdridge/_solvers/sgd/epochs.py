@@ -1,12 +1,10 @@
 """The epoch loop of "sgd": what it records, when it stops, and which epoch's model it returns."""
 
-import zlib
-
 import numpy as np
 
 from ..._linalg import divide_safely
 from ..._types import Array
-from ..config import RandomSource, SolverConfig
+from ..config import SolverConfig
 from ..result import MAX_GAP, MAX_NUMERIC_RATE_GAP, EpochRecord, SolverResult, TerminationStatus
 from ..task import SolverTask
 from .damped import DampedSGD
@@ -31,7 +29,7 @@ DIVERGENCE_RATIO = 2.0
 
 def solve_sgd(task: SolverTask) -> SolverResult:
     config, system, statistics = task.config, task.system, task.system.matrix.statistics
-    optimizer = _create_optimizer(_reseed_warm_start(task))
+    optimizer = _create_optimizer(task)
     y_squares = statistics.sum_squares[system.size + system.targets]
     min_objective = MIN_RELATIVE_LOSS * np.where(y_squares > 0, y_squares, statistics.total_weight)
     rule, objective = StoppingRule(config), min_objective
@@ -67,9 +65,7 @@ def solve_sgd(task: SolverTask) -> SolverResult:
         # One epoch too few below `tol` is as unfinished as a large change.
         best.status, best.error = TerminationStatus.MAX_ITER, max(record.error, 1.01 * config.tol)
     if (limit := _select_gap_limit(config, rule.is_met)) is not None:
-        objective = objective + min_objective
-        excess = optimizer.measure_excess(objective * limit / (1 + limit))
-        gap = compute_relative_gap(objective, excess)
+        gap = _measure_gap(optimizer, objective, min_objective, limit)
         if gap <= limit:
             best.status, best.error = TerminationStatus.CONVERGED, 0.0
         elif rule.is_met:
@@ -83,16 +79,18 @@ def _create_optimizer(task: SolverTask) -> ExplicitSGD | PreconditionedSGD:
     return DampedSGD(task) if task.config.early_stopping else PreconditionedSGD(task)
 
 
-def _reseed_warm_start(task: SolverTask) -> SolverTask:
-    """Mix the start into the seed, or each call with an integer seed would repeat one row order."""
-    config, start = task.config, task.start
-    is_stream = config.stream_size is not None  # it saves a new seed after each call
-    if start is None or is_stream or not start.coef.any():
-        return task
-    # Rounded mantissas have no overflow, and omit the digits that depend on the thread count.
-    mantissas = np.frexp(start.coef)[0].astype(np.float32)
-    seed = zlib.crc32(mantissas.tobytes(), config.random.draw_seed())
-    return task._replace(config=config._replace(random=RandomSource.from_seed(seed)))
+def _measure_gap(
+    optimizer: ExplicitSGD | PreconditionedSGD, objective: Array, min_objective: Array, limit: float
+) -> float:
+    """Estimate the relative excess of `objective` (k,), well enough to compare it with `limit`."""
+    losses, fraction = objective + min_objective, limit / (1 + limit)
+    gap = compute_relative_gap(losses, optimizer.measure_excess(fraction * losses))
+    # `min_objective` excuses a perfect fit's training error, but must not hide its penalty.
+    is_hidden = objective < min_objective
+    if gap <= limit and is_hidden.any() and isinstance(optimizer, PreconditionedSGD):
+        excess = optimizer.measure_null_space_penalty(fraction * objective)
+        return max(gap, compute_relative_gap(objective[is_hidden], excess[is_hidden]))
+    return gap
 
 
 def _list_given_start(task: SolverTask) -> list[SolverResult]:

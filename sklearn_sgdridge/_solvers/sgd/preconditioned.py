@@ -16,12 +16,13 @@ from ..._data import NO_TARGETS, Minibatch, MinibatchSampler
 from ..._linalg import divide_safely
 from ..._runtime import raise_if_cancelled
 from ..._types import Array
+from ..cg.error_estimate import estimate_null_space
 from ..cg.solver import ConjugateGradientSolver
 from ..cg.state import ConjugateGradientState
 from ..result import SolverResult
 from ..systems import RidgeSystem
 from ..task import SolverTask
-from .gap import measure_decrease
+from .gap import MAX_GAP_ITERATIONS, measure_decrease
 from .preconditioning import build_sgd_preconditioner
 
 # On the `sgd` benchmark's problems, 4 to 32 minibatches took the same number of epochs to within
@@ -93,6 +94,23 @@ class PreconditionedSGD(ConjugateGradientSolver):
         state = ConjugateGradientState(system, preconditioner, self.state.W.copy(), self.state.R)
         decrease, is_undecided = measure_decrease(state, limit)
         return np.where(is_undecided, GAP_MARGIN, 1) * decrease
+
+    def measure_null_space_penalty(self, limit: Array) -> Array:
+        """Return the penalty (k,) that may lie in directions that the steps cannot correct.
+
+        A preconditioner that scales columns unequally moves W out of the row space of X. That
+        leaves the training error unchanged. An excess known to be below `limit` (k,) counts as 0.
+        """
+        system, preconditioner, state = self.system, self.preconditioner, self.state
+        terms = system.penalty * state.W**2
+        bound = np.fmin(
+            preconditioner.condition_bound * state.preconditioned_norm**2, terms.sum(axis=1)
+        )
+        is_safe = preconditioner.is_spectral_approximation or preconditioner.has_common_scale
+        if is_safe or (bound <= limit).all():
+            return np.zeros(len(limit))
+        columns = estimate_null_space(system, preconditioner, MAX_GAP_ITERATIONS, seed=0).columns
+        return np.minimum(bound, terms[:, columns].sum(axis=1))
 
     def _take_steps(self, state: ConjugateGradientState, indices: range, step_size: float) -> None:
         """Step on those minibatches, and move `state` by a line search on the displacement."""

@@ -8,8 +8,10 @@ from ..._preconditioners import (
     HessianDiagonal,
     LowRankPreconditioner,
     Preconditioner,
+    SketchedGramPreconditioner,
 )
 from ..cg.preconditioning import build_gram_preconditioner
+from ..direct.closed_form import factorize_system
 from ..selection.cost_model import CostModel, is_gram_feasible
 from ..systems import PrimalSystem
 from ..task import SolverTask
@@ -46,11 +48,12 @@ def build_sgd_preconditioner(task: SolverTask) -> Preconditioner:
         HessianDiagonal(system.diagonal, system.penalty[0]),
         matrix.describe_weighted_rows(),
     )
-    if (spec := task.step.gram_spec) is not None:
+    if task.step.gram_spec is not None:
         if preconditioner := build_gram_preconditioner(task):
             return preconditioner
-        gram = system.get_gram(spec)  # it is singular, and as a block it gets jitter
-        return DiagonalPreconditioner(hessian, system.size, lambda j: gram[np.ix_(j, j)], False)
+        # It is singular, and jitter would move the iterate out of the row space of X.
+        if factorization := factorize_system(system):
+            return SketchedGramPreconditioner(factorization, np.inf, 1.0)
     if _can_copy_rows(shape):
         rows = matrix.read_centered()[:, : system.size]
         # The tail of the spectrum is estimated from a sketch's last rows, and here there is none.
@@ -63,8 +66,11 @@ def build_sgd_preconditioner(task: SolverTask) -> Preconditioner:
         if shape.n_entries > MAX_BLOCK_ENTRIES * shape.n_samples:
             block_size = min(block_size, MAX_BLOCK_ENTRIES)
         return DiagonalPreconditioner(hessian, block_size, system.compute_block_gram, False)
-    if shape.n_features >= shape.n_samples:
-        hessian = hessian._replace(null_space_columns=np.ones(system.size, bool))
+    if shape.n_features < shape.n_samples:
+        preconditioner = LowRankPreconditioner(hessian, sketch)
+        if not preconditioner.is_rank_deficient:  # as it is if few rows are repeated
+            return preconditioner
+    hessian = hessian._replace(null_space_columns=np.ones(system.size, bool))
     return LowRankPreconditioner(hessian, sketch)
 
 
