@@ -18,7 +18,7 @@ from .._linalg import compute_norms, decompose_rows, scatter_columns
 from .._preconditioners import CurvatureEstimate, DiagonalPreconditioner, Preconditioner
 from .._types import Array
 from .result import SolverResult
-from .selection.column_norms import find_eliminated_columns
+from .selection.column_norms import find_eliminated_columns, zero_diagonal
 from .systems import DualSystem, PrimalSystem
 
 # The relative error in D's singular values above which Jacobi's SVD is used: a hundredth of the
@@ -32,6 +32,7 @@ class DenseBlock(NamedTuple):
     columns: Array  # (m,)
     basis: Array  # (m, r)
     vectors: Array  # (r, n): the rows of U' = (sqrt(weights) D basis)', which are orthonormal
+    values: Array  # (r,)
     shrinkage: Array  # (r,), t^2
 
     def solve(self, projections: Array) -> Array:
@@ -48,7 +49,7 @@ def decompose_block(system: PrimalSystem, columns: Array) -> DenseBlock:
     norms = matrix.statistics.column_norms[columns]
     eigen = decompose_rows(rows, system.penalty_factor[columns], norms, MAX_SVD_ERROR)
     shrinkage = system.alphas[0] / (eigen.values + system.alphas[0])
-    return DenseBlock(columns, eigen.basis, (values @ eigen.basis).T, shrinkage)
+    return DenseBlock(columns, eigen.basis, (values @ eigen.basis).T, eigen.values, shrinkage)
 
 
 def create_dual_system(primal: PrimalSystem, spec: GramSpec | None) -> DualSystem:
@@ -58,18 +59,37 @@ def create_dual_system(primal: PrimalSystem, spec: GramSpec | None) -> DualSyste
 
 
 class EliminatedDualSystem(DualSystem):
-    """The dual system of T S and T y, for a direct solve."""
+    """The dual system of T S and T y, for a direct solve.
+
+    The dual equations (S S' + D D' + alpha) a = y become, with a = T z for any positive t,
+
+        (T S S' T + U diag(t^2 (values + alpha) - alpha) U' + alpha) z = T y.
+
+    Here t^2 = c / (values + c), where c is alpha plus the mean squared norm of a row of S. The
+    directions of U then have ordinary eigenvalues even at alpha=0, where a gives the minimum norm.
+    """
 
     def __init__(self, primal: PrimalSystem, block: DenseBlock, spec: GramSpec | None) -> None:
-        self.block = block
+        row_squares = (
+            zero_diagonal(primal, block.columns).sum() / primal.matrix.statistics.n_samples
+        )
+        shift = primal.alphas[0] + row_squares  # c
+        self.block, self.block_scales = block, np.sqrt(shift / (block.values + shift))
+        self.block_curvatures = row_squares * block.values / (block.values + shift)
         super().__init__(primal.products, primal.targets, primal.alphas, spec, block.columns)
         self.cross_norms = compute_norms(self._compute_sparse_coef(self._to_full_space(self.rhs)))
+
+    def matmat(self, V: Array) -> Array:
+        vectors = self._get_update()[0]
+        return super().matmat(V) + (V @ vectors.T * self.block_curvatures) @ vectors
 
     def get_gram(self, spec: GramSpec) -> Array:
         gram, (vectors, scaled) = super().get_gram(spec), self._get_update()
         images = vectors @ gram
         images -= 0.5 * (images @ vectors.T) @ scaled
-        return add_low_rank([gram], np.vstack([scaled, images]), -np.vstack([images, scaled]))
+        left = np.vstack([scaled, images, vectors])
+        right = np.vstack([-images, -scaled, vectors * self.block_curvatures[:, None]])
+        return add_low_rank([gram], left, right)
 
     def to_result(self, W: Array) -> SolverResult:
         dual_coef = self._to_full_space(W)
@@ -87,7 +107,7 @@ class EliminatedDualSystem(DualSystem):
     def _get_update(self) -> tuple[Array, Array]:
         """Return U' and diag(1 - t) U' on the rows of nonzero weight."""
         vectors = self.block.vectors[:, self.rows]
-        return vectors, vectors * (1 - np.sqrt(self.block.shrinkage))[:, None]
+        return vectors, vectors * (1 - self.block_scales)[:, None]
 
     def _project(self, V: Array) -> Array:
         vectors, scaled = self._get_update()
