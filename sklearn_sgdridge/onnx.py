@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import check_is_fitted
@@ -18,6 +19,7 @@ try:
     import skl2onnx
     from onnx import TensorProto, defs, helper
     from skl2onnx.common import data_types
+    from skl2onnx.operator_converters.one_vs_rest_classifier import convert_one_vs_rest_classifier
 except ImportError as error:
     raise ImportError(f"ONNX export needs skl2onnx (`pip install skl2onnx`): {error}") from error
 
@@ -66,6 +68,7 @@ def to_onnx(model: Any, X: Any, *, target_opset: int | None = None, **options: A
     options["initial_types"] = [(name.replace("(", "%28"), value) for name, value in input_types]
     options.setdefault("name", type(model).__name__)
     options.setdefault("custom_parsers", {type(model): _parse_root_model})
+    options.setdefault("custom_conversion_functions", {OneVsRestClassifier: _convert_one_vs_rest})
     graph = skl2onnx.convert_sklearn(model, target_opset=target_opset, **options)
     _restore_input_names(graph.graph, [name for name, _ in input_types])
     if isinstance(target_opset, Integral):
@@ -91,6 +94,48 @@ def _list_steps(model: Any) -> list[Any]:
     if not isinstance(model, Pipeline):
         return [] if model in (None, "passthrough") else [model]
     return [step for _, child in model.steps for step in _list_steps(child)]
+
+
+def _get_final_estimator(model: Any) -> Any:
+    """Return the estimator whose predictions `model` returns unchanged."""
+    if isinstance(model, Pipeline):
+        return _get_final_estimator(model[-1])
+    if hasattr(model, "best_estimator_"):
+        return _get_final_estimator(model.best_estimator_)
+    return model
+
+
+def _list_one_vs_rest_classifiers(model: Any) -> list[Any]:
+    """Return this package's classifiers among the estimators of a OneVsRestClassifier."""
+    if not isinstance(model, OneVsRestClassifier):
+        return []
+    estimators = map(_get_final_estimator, model.estimators_)
+    return [e for e in estimators if isinstance(e, SGDRidgeClassifier | SGDRidgeClassifierCV)]
+
+
+def _convert_one_vs_rest(scope: Any, operator: Any, container: Any) -> None:
+    """Run skl2onnx's converter on decision values, which it would read as probabilities."""
+    for classifier in _list_one_vs_rest_classifiers(operator.raw_operator):
+        container.add_options(id(operator.raw_operator), {"raw_scores": True})
+        scope.add_options(id(classifier), {"raw_scores": True})
+    convert_one_vs_rest_classifier(scope, operator, container)
+
+
+def _check_one_vs_rest(scope: Any, container: Any) -> None:
+    """Raise an error where skl2onnx would compare decision values with 0.5 instead of 0."""
+    for model in (operator.raw_operator for operator in scope.operators.values()):
+        if not _list_one_vs_rest_classifiers(model):
+            continue
+        if model.multilabel_:
+            raise ValueError(
+                "skl2onnx exports wrong labels for a multilabel OneVsRestClassifier without "
+                "probabilities. Fit SGDRidgeClassifier on the multilabel y directly."
+            )
+        if len(model.estimators_) == 1 and not container.get_options(model).get("raw_scores"):
+            raise ValueError(
+                "skl2onnx would read the decision values of this binary OneVsRestClassifier as "
+                "probabilities. Use sklearn_sgdridge.onnx.to_onnx, or set raw_scores=True on it."
+            )
 
 
 def _contains_column_wise_step(model: Any) -> bool:
@@ -280,6 +325,7 @@ def _add_nodes(scope: Any, operator: Any, container: Any) -> None:
     scores = add_node("Add", product, intercept, output=operator.outputs[-1].full_name)
     if not is_classifier(model):
         return
+    _check_one_vs_rest(scope, container)
     labels = operator.outputs[0].full_name
     if model._is_multilabel:
         is_positive = add_node("Greater", scores, add_constant(np.zeros(1, dtype)))
