@@ -23,7 +23,7 @@ def compute_kernel(matrix: LocalMatrix, column_weights: Array) -> Array:
         is_rare = np.diff(transposed.X.indptr) <= MAX_SPARSE_FRACTION * matrix.shape.n_samples
         rare = transposed.X[np.flatnonzero(is_rare)].astype(np.float64)
         sparse_part = rare.T @ (sp.diags_array(column_weights[is_rare]) @ rare)
-        column_weights = column_weights * ~is_rare
+        column_weights = np.where(is_rare, 0.0, column_weights)
     weights = None if (column_weights == 1).all() else column_weights
     dense_part = LocalMatrix(transposed.X, transposed.Y, weights, False, transposed.row_origin)
     kernel = dense_part.compute_gram(EXACT_GRAM)

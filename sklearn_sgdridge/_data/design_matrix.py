@@ -15,8 +15,8 @@ from .statistics import EXACT_GRAM, GramSpec, SufficientStatistics, merge_factor
 if TYPE_CHECKING:
     from .local_matrix import LocalMatrix
 
-# A minibatch consists of ranges of adjacent rows: short and numerous enough to sample sorted data
-# evenly, long enough to be read at nearly the speed of a full pass.
+# A minibatch consists of at least MIN_RANGES ranges of adjacent rows, to sample sorted data evenly.
+# A range has up to MAX_RANGE_ROWS rows, which are read at nearly the speed of a full pass.
 MAX_RANGE_ROWS, MIN_RANGES = 256, 8
 
 

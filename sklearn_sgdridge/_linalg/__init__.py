@@ -6,6 +6,7 @@ from .factorization import ErrorNorms, Factorization
 from .qr import QRFactorization
 from .rank import RANK_TOLERANCE, factorize_pivoted, is_dependence_exact
 from .vectors import (
+    compute_inverse_roots,
     compute_norms,
     divide_safely,
     estimate_sum_error,
@@ -22,6 +23,7 @@ __all__ = [
     "ErrorNorms",
     "Factorization",
     "QRFactorization",
+    "compute_inverse_roots",
     "compute_norms",
     "decompose_rows",
     "decompose_symmetric",

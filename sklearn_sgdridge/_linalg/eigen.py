@@ -67,7 +67,7 @@ def _decompose_rows(
         X * scales, Y, penalty, np.ones(len(scales)), column_norms
     )
     subspace = np.eye(len(scales)) if subspace is None else subspace
-    is_free = np.vecdot(subspace.T, subspace.T * is_penalized) < 0.5
+    is_free = np.sum(subspace[is_penalized] ** 2, axis=0) < 0.5
     if n_free := int(np.count_nonzero(is_free)):  # eliminate unpenalized directions first
         order = np.argsort(~is_free, kind="stable")
         Q, R = np.linalg.qr(R[:, order])

@@ -35,6 +35,11 @@ def divide_safely(numerator: Array, denominator: Array | float) -> Array:
     return numerator / (denominator + SMALLEST_FLOAT)
 
 
+def compute_inverse_roots(squares: Array) -> Array:
+    """Return 1 / sqrt(squares), or 0 where `squares` is not positive."""
+    return 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
+
+
 def scatter_columns(values: Array, columns: Array, n_columns: int) -> Array:
     """Return zeros of shape (..., n_columns) with `values` in the given columns."""
     scattered = np.zeros((*values.shape[:-1], n_columns))

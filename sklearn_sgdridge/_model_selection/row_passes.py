@@ -7,8 +7,8 @@ import numpy as np
 from .._data import DesignMatrix, RowBlock, SufficientStatistics, add_results, merge_statistics
 from .._types import Array
 
-# Values of a tile of X and of its predictions: 2 MiB, unless that is fewer rows than a matrix
-# product needs to run at its full speed.
+# A tile of X and of its predictions holds TILE_VALUES (2 MiB), but at least MIN_TILE_ROWS rows,
+# which a matrix product needs to run at its full speed.
 TILE_VALUES, MIN_TILE_ROWS = 2**18, 128
 
 

@@ -14,7 +14,8 @@ from .leave_one_out.validation import LeaveOneOut
 from .path import RidgePath
 from .row_passes import summarize_targets
 
-# The predictions or coefficients that a scorer is given at a time: 32 MiB, or a quarter of X.
+# A scorer is given predictions or coefficients in batches of BATCH_FRACTION of the size of X, but
+# of at least MIN_BATCH_VALUES (32 MiB).
 MIN_BATCH_VALUES, BATCH_FRACTION = 2**22, 0.25
 # The metrics that need no predictions, from the squared errors, total squares and total weight.
 SQUARED_ERROR_METRICS: dict[str, Callable[[Array, Array, float], Array]] = {

@@ -184,7 +184,8 @@ class AlphaPathDisplay:
         for index in np.argsort(-self._compute_effects(alphas, coefs), kind="stable")[:max_coefs]:
             target, column = divmod(index, coefs.shape[-1])
             label = f"x{column}" if self.feature_names is None else str(self.feature_names[column])
-            label += f" for y{target}" * (coefs.ndim == 3)
+            if coefs.ndim == 3:
+                label += f" for y{target}"
             line_properties = {"color": colors[label]} if label in colors else {"label": label}
             self.coef_lines_ += axes.plot(alphas, flat[:, index], **style | line_properties)
 

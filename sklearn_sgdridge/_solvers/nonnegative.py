@@ -15,14 +15,15 @@ from .task import Plan
 
 # While the free set is still changing, two digits are enough to tell how.
 COARSE_TOLERANCE = 1e-2
-# The residual's usual rounding, in units of eps. An ill-conditioned solve can leave far more.
+# RESIDUAL_NOISE is the residual's usual rounding, in units of eps. An ill-conditioned solve can
+# leave ILL_CONDITIONED_MARGIN times as much.
 RESIDUAL_NOISE, ILL_CONDITIONED_MARGIN = 64, 1e3
 # `tol` bounds a norm, which leaves the signs of tiny coefficients open. Where a factorization can
-# finish the solve, the last rounds are this much more precise.
+# finish the solve, the tolerance of the last rounds is multiplied by SIGN_MARGIN.
 SIGN_MARGIN = 1e-6
 # `nnls` cannot be interrupted, and takes about half a second at this width.
 MAX_NNLS_FEATURES = 1000
-# The projected line search backtracks by this factor, down to this step size.
+# The projected line search divides its step size by BACKTRACKING_FACTOR, down to MIN_STEP_SIZE.
 BACKTRACKING_FACTOR, MIN_STEP_SIZE = 4, 1e-3
 
 

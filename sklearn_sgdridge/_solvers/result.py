@@ -14,8 +14,9 @@ from .._types import Array
 # A solver that rounding stops has converged if it is this close, whatever `tol` is: float64 leaves
 # half of its digits in a badly conditioned least-squares problem.
 STALLED_TOLERANCE = 1e-8
-# "sgd" warns if it stops with the objective this fraction above its minimum. A numeric rate has the
-# higher limit, since the noise of a well-chosen constant rate alone adds a few percent.
+# "sgd" warns if it stops with the objective more than the fraction MAX_GAP above its minimum. A
+# numeric rate has MAX_NUMERIC_RATE_GAP instead, since the noise of a well-chosen constant rate
+# alone adds a few percent.
 MAX_GAP, MAX_NUMERIC_RATE_GAP = 1e-2, 1e-1
 PER_TARGET_FIELDS = "coef", "intercept", "dual_coef", "step_counts", "iterates"
 

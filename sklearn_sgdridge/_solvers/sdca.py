@@ -17,7 +17,7 @@ from .._data.rows import (
     get_shuffled_row,
     unsigned,
 )
-from .._linalg import compute_norms, divide_safely
+from .._linalg import compute_inverse_roots, compute_norms, divide_safely
 from .._runtime.jit import compile_kernel
 from .._types import Array
 from .result import EpochRecord, SolverResult, TerminationStatus
@@ -32,7 +32,8 @@ N_MOVES = 3  # `_finish_move` and `_add_moves` are unrolled for this count
 DAMPING = 1e-4
 # The bound on the error is about five times the error itself on text.
 BOUND_SLACK = 3.0
-# A residual, or a prediction, this small relative to the targets is a rounding error.
+# Relative to the targets' norm, a residual below MIN_RESIDUAL and a prediction below MIN_PREDICTION
+# are rounding errors.
 MIN_RESIDUAL, MIN_PREDICTION = 1e-14, 1e-9
 # If the true error exceeds the running estimate by more than this, rounding is the cause.
 MAX_ESTIMATE_RATIO = 100.0
@@ -179,7 +180,7 @@ class DualState:
         products[:, index] = products[index]
         slopes -= products[index]
         slopes[index] = (decrease - products[index, index]) / 2
-        scales = divide_safely(products.diagonal() > 0, np.sqrt(np.abs(products.diagonal())))
+        scales = compute_inverse_roots(products.diagonal())
         damped = products * scales * scales[:, None] + DAMPING * np.eye(N_MOVES)
         step_sizes = scales * np.linalg.solve(damped, scales * slopes)
         _add_moves(state, moves, index, step_sizes)

@@ -54,8 +54,21 @@ def solve_ridge(
     plan, products = _plan_first_pass(matrix, alphas, config, 1 if config.positive else len(groups))
     if can_transform and (scales := _find_target_scales(products.matrix)) is not None:
         return _solve_rescaled(products.matrix, scales, alphas, config, callback)
-    statistics = products.matrix.statistics
-    alphas = alphas * config.get_alpha_scale(statistics.total_weight)
+    alphas = alphas * config.get_alpha_scale(products.matrix.statistics.total_weight)
+    return _solve_groups(plan, products, groups, alphas, config, start, callback)
+
+
+def _solve_groups(
+    plan: Plan,
+    products: ProductCache,
+    groups: list[Array],
+    alphas: Array,
+    config: SolverConfig,
+    start: SolverResult | None,
+    callback: EpochCallback | None,
+) -> SolverResult:
+    """Run `plan` for each group of target indices. `alphas` (k,) are the objective's penalties."""
+    matrix, statistics = products.matrix, products.matrix.statistics
     # "sdca" holds several vectors of n_samples for each target, so many classes go in batches.
     is_batched = matrix.shape.has_sparse_targets and config.solver == "sdca"
     if is_batched:

@@ -1,6 +1,7 @@
 """The rows of the selection table, the steps of a plan, and the arguments of every solver."""
 
 from collections.abc import Callable
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,27 @@ from .selection.problem import Problem
 from .systems import RidgeSystem
 
 
+class Robustness(IntEnum):
+    """The order of fallbacks: a later member succeeds on more problems, and so can take over."""
+
+    SGD = auto()  # it is inexact
+    SDCA = auto()  # it has no preconditioner
+    DIAGONAL = auto()  # it removes the columns' scales
+    LOW_RANK = auto()  # it also removes the leading correlations
+    HASHED_FLOAT32 = auto()  # it removes all correlations, up to sampling noise and rounding
+    GRAM_FLOAT32 = auto()  # it has no sampling noise
+    HASHED_FLOAT64 = auto()  # it resolves condition numbers that float32 cannot
+    EIGEN = auto()  # it needs no iteration, but its accuracy depends on the columns' scales
+    CHOLESKY = auto()  # its accuracy does not depend on them
+    GRAM_QR = auto()  # it accepts exactly dependent columns
+    QR = auto()  # it does not square the condition number
+
+
 class Method(NamedTuple):
     """One row of the selection table."""
 
     solver: str  # the value of the `solver` parameter that it belongs to
-    robustness: int  # a higher one succeeds on more problems, and so can take over
+    robustness: Robustness
     is_applicable: Callable[[Problem], bool]
     estimate_cost: Callable[[Problem], float]  # the time to set it up and finish with it
     run: Callable[["SolverTask"], SolverResult | None]  # None means that it could not be set up

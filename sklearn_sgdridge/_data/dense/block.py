@@ -16,10 +16,10 @@ from .gram_kernel import sum_narrow_products
 # of at least 1 KiB: on 100 to 4,000 columns, other sizes took up to twice as long.
 ROW_MAJOR_TILE_VALUES, COLUMN_MAJOR_TILE_VALUES = 2**11, 2**19
 MIN_COLUMN_MAJOR_ROWS, MAX_COLUMN_MAJOR_ROWS = 128, 1024
-# Up to this many columns, the Gram kernel is faster than BLAS. Its tiles fit the L1 cache,
-# unless that leaves too few rows to pay for the stores of each block of products.
+# Up to MAX_KERNEL_COLUMNS, the Gram kernel is faster than BLAS. Its tiles fit the L1 cache, but
+# have at least MIN_NARROW_TILE_ROWS rows, to pay for the stores of each block of products.
 MAX_KERNEL_COLUMNS, MIN_NARROW_TILE_ROWS = 192, 48
-# From this many vectors on, BLAS on shifted copies of tiles is faster than the kernels.
+# With at least MIN_BLAS_VECTORS, BLAS on shifted copies of tiles is faster than the kernels.
 MIN_BLAS_VECTORS = 16
 NO_SIGNS = np.empty((0, 0), np.int8)
 

@@ -16,7 +16,8 @@ from .products import N_OUTPUT_TILES, ProductSum, multiply_transposed
 
 # Up to five float64 tiles exist at a time. At this fraction of the bytes of X, they take a quarter.
 TILE_FRACTION = 1 / 20
-# From 2 MiB, which a GPU reads in less time than a call takes, to 512 MiB.
+# MIN_TILE_VALUES is 2 MiB, which a GPU reads in less time than a call takes. MAX_TILE_VALUES is 512
+# MiB.
 MIN_TILE_VALUES, MAX_TILE_VALUES = 2**18, 2**26
 # The host factorizes a smaller Gram matrix in under a millisecond.
 MIN_DEVICE_GRAM_SIZE = 256

@@ -10,7 +10,8 @@ from .array import DeviceArray
 
 # 512 MiB of float32. On less data, the kernels would need very many fits to amortize compilation.
 MIN_FUSED_VALUES = 2**27
-# A narrower row leaves most threads of a warp idle, and a wider one does not fit in registers.
+# A row of fewer than MIN_FUSED_FEATURES leaves most threads of a warp idle. A row of more than
+# MAX_FUSED_FEATURES does not fit in registers.
 MIN_FUSED_FEATURES, MAX_FUSED_FEATURES = 32, 8192
 # The oldest NVIDIA GPUs that Triton supports.
 MIN_TRITON_CAPABILITY = 8, 0

@@ -18,7 +18,8 @@ from ..rows.access import as_readonly, as_readonly_or_empty, as_row_source
 from ..statistics import GramSpec, SufficientStatistics
 from . import kernels
 
-# Above this density and row length, BLAS on dense tiles is faster than products of entries.
+# Above MAX_DENSITY and MIN_DENSE_ROW_LENGTH, BLAS on dense tiles is faster than products of
+# entries.
 MAX_DENSITY, MIN_DENSE_ROW_LENGTH = 0.15, 32
 # Products of entries between two checks for Ctrl-C: about a fifth of a second.
 PRODUCTS_PER_CALL = 2**27

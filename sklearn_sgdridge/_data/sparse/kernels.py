@@ -124,13 +124,13 @@ def count_entries(X: RowSource, weights: Array, start: int, stop: int, counts: A
 @compile_kernel
 def has_duplicates(X: RowSource, last_row: Array) -> bool:
     """Return whether any row stores a column twice. `last_row` (d,) must start as zeros."""
-    n_duplicates = 0
     for row in range(len(X[2]) - 1):
         first, last = get_row_range(X, row)
         for position in range(first, last):
-            n_duplicates += last_row[X[1][position]] == row + 1
+            if last_row[X[1][position]] == row + 1:
+                return True
             last_row[X[1][position]] = row + 1
-    return n_duplicates > 0
+    return False
 
 
 @compile_kernel
@@ -138,9 +138,9 @@ def is_sorted(X: RowSource) -> bool:
     """Return whether the columns of every row are strictly increasing."""
     for row in range(len(X[2]) - 1):
         first, last = get_row_range(X, row)
-        n_inversions = 0
+        has_inversion = False  # an early return would prevent vectorization
         for position in range(first + unsigned(1), last):
-            n_inversions += X[1][position] <= X[1][position - unsigned(1)]
-        if n_inversions:
+            has_inversion |= X[1][position] <= X[1][position - unsigned(1)]
+        if has_inversion:
             return False
     return True

@@ -1,5 +1,7 @@
 """What the estimators that choose alpha share: parameters, metadata routing and attributes."""
 
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from ..._data import to_host
+from ..._data import DesignMatrix, to_host
 from ..._model_selection import (
     MAX_LEAVE_ONE_OUT_SIZE,
     Scorer,
@@ -21,7 +23,7 @@ from ..._model_selection import (
     supports_leave_one_out,
 )
 from ..._runtime import ThreadPoolContext
-from ..._solvers import RandomSource, SolverResult
+from ..._solvers import RandomSource, SolverConfig, SolverResult
 from ..._types import Array
 from ..._validation import (
     build_fold_balancer,
@@ -110,17 +112,13 @@ class BaseRidgeCV(LinearModel):
         keep_path = None if keep_path == "auto" else keep_path
         X, y, sample_weight = inputs
         split_params, score_params = self._route_metadata(sample_weight, params)
-        if matrix.shape.n_features > MAX_LEAVE_ONE_OUT_SIZE:  # the row count decides
-            matrix = matrix.with_row_offsets()
         metric = self._get_metric_name(sample_weight, score_params)
-        has_formula = allows_formula(self, split_params.get("groups"))
-        has_formula = has_formula and supports_leave_one_out(matrix.shape, config)
-        if not has_formula or metric is None or keep_predictions:
+        matrix, has_formula = self._prepare_matrix(matrix, config, split_params.get("groups"))
+        if metric is None or keep_predictions:
             matrix = matrix.with_row_offsets()
         shape = matrix.shape
         if not has_formula or metric is None:
             X = _prepare_table(X, shape.n_samples)
-        scheme = Scheme(LEAVE_ONE_OUT) if has_formula else build_folds(self, X, y, split_params)
         reweight = None
         if is_balanced(self):
             reweight = build_fold_balancer(compute_if_dask(y, "y"), sample_weight)
@@ -146,16 +144,9 @@ class BaseRidgeCV(LinearModel):
             with ThreadPoolContext(n_values if shape.is_local else np.inf):
                 return search_alphas(matrix, config, options)
 
-        try:
-            result = run_search(scheme)
-        except MissingModelError:
-            if self.cv is None:
-                raise
-            if scheme.splits is None:
-                scheme = build_folds(self, X, y, split_params)
-            result = run_search(scheme._replace(is_pooled=False))
-            # A fold's score describes one row, so only their mean is kept.
-            result = result._replace(fold_scores=result.fold_scores.mean(axis=0, keepdims=True))
+        create_folds = partial(build_folds, self, X, y, split_params)
+        scheme = Scheme(LEAVE_ONE_OUT) if has_formula else create_folds()
+        result, scheme = self._run_with_model_fallback(run_search, scheme, create_folds)
         if config.verbose:
             print(f'solver "{result.model.solver}"', flush=True)
         attributes = get_attributes(result.model)
@@ -164,6 +155,34 @@ class BaseRidgeCV(LinearModel):
         if not isinstance(alphas, int):
             _warn_at_edges(result)
         return attributes | {"cv_scheme_": scheme.name}
+
+    def _prepare_matrix(
+        self, matrix: DesignMatrix, config: SolverConfig, groups: Any
+    ) -> tuple[DesignMatrix, bool]:
+        """Return the matrix for the scheme, and whether the leave-one-out formula applies."""
+        if matrix.shape.n_features > MAX_LEAVE_ONE_OUT_SIZE:  # the row count decides
+            matrix = matrix.with_row_offsets()
+        if allows_formula(self, groups) and supports_leave_one_out(matrix.shape, config):
+            return matrix, True
+        return matrix.with_row_offsets(), False
+
+    def _run_with_model_fallback(
+        self,
+        run_search: Callable[[Scheme], SearchResult],
+        scheme: Scheme,
+        create_folds: Callable[[], Scheme],
+    ) -> tuple[SearchResult, Scheme]:
+        """Run the search, and again fold by fold if the scorer needs more than predictions."""
+        try:
+            return run_search(scheme), scheme
+        except MissingModelError:
+            if self.cv is None:
+                raise
+        if scheme.splits is None:
+            scheme = create_folds()
+        result = run_search(scheme._replace(is_pooled=False))
+        # A fold's score describes one row, so only their mean is kept.
+        return result._replace(fold_scores=result.fold_scores.mean(axis=0, keepdims=True)), scheme
 
     def _commit(self, attributes: dict[str, Any], removed: tuple[str, ...] = ()) -> None:
         super()._commit(attributes, (*removed, *(OPTIONAL_ATTRIBUTES.keys() - attributes)))

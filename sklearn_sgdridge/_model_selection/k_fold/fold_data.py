@@ -19,7 +19,7 @@ from ..._types import Array
 from ..row_passes import summarize_block_targets, summarize_targets
 from .splits import Split, count_rows, label_row_groups
 
-# The limits on the groups whose products are kept: 256 MiB in all.
+# Products are kept for at most MAX_GROUPS row groups, with MAX_GROUP_VALUES (256 MiB) in all.
 MAX_GROUP_VALUES, MAX_GROUPS = 2**25, 64
 
 

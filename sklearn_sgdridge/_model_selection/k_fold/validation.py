@@ -16,8 +16,8 @@ from .splits import Split
 
 # With fewer values than this in X, a fold is over before a thread has started.
 MIN_THREADED_VALUES = 2**16
-# The folds' decompositions are kept for later alphas up to 1 GiB in all. Each holds a weight for
-# every row, so their number is limited too, to the most that k-fold searches commonly have.
+# The folds' decompositions are kept for later alphas, up to MAX_CACHED_VALUES (1 GiB) in all. Each
+# holds a weight for every row, so at most MAX_CACHED_FOLDS are kept, which covers common searches.
 MAX_CACHED_VALUES, MAX_CACHED_FOLDS = 2**27, 10
 # The errors of the test rows' predictions are nearly independent, so a score's error is smaller by
 # the square root of their number. On `reviews` and `movielens` it was smaller by 500 or more.

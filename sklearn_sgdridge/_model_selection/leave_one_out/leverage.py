@@ -13,13 +13,13 @@ from ..._types import EPS, Array
 from ..grid import N_DEFAULT_ALPHAS
 from .residuals import RowTerms
 
-# Below this, one minus a leverage has lost two digits to cancellation, and is recomputed.
+# 1 - leverage below MIN_COMPLEMENT has lost two digits to cancellation, and is recomputed.
 MIN_COMPLEMENT = 1e-2
 # A pass multiplies the loadings' error by the basis's, which is at most the default `tol`. Three
 # passes take it from there to below float64's precision.
 MAX_REFINEMENT_PASSES = 3
-# The residuals of one tile, for all targets: 8 MiB, unless that is fewer rows than a matrix product
-# needs to run at its full speed.
+# A tile holds MAX_TILE_RESIDUALS (8 MiB) for all targets, but at least MIN_TILE_ROWS rows, which a
+# matrix product needs to run at its full speed.
 MAX_TILE_RESIDUALS, MIN_TILE_ROWS = 2**20, 256
 # Unpenalized columns alone fit a row if this is its squared distance from their span. It is the
 # square of the largest error in a basis that the default `tol` accepts from a Gram matrix's factor.
@@ -71,7 +71,9 @@ def refine_terms(spectrum: Spectrum, projector: RowProjector, terms: RowTerms) -
     outlying row needs that even if q is zero: its small loadings are below their rounding errors.
     """
     terms = RowTerms(*map(np.asarray, terms))  # from a device
-    rank = len(spectrum.eigen.values) + spectrum.rows.fit_intercept
+    rank = len(spectrum.eigen.values)
+    if spectrum.rows.fit_intercept:
+        rank += 1
     is_full_rank = not spectrum.shift and rank >= spectrum.rows.statistics.n_samples
     complements, residuals = np.zeros(len(terms.indices)), np.zeros(terms.residuals.shape)
     loadings = terms.loadings
@@ -134,7 +136,7 @@ def _replace_undetermined_rows(spectrum: Spectrum, terms: RowTerms) -> RowTerms:
         return terms
     penalized = terms.loadings[:, ~is_free]
     rows = terms.complements + np.vecdot(penalized, penalized) < MAX_UNPENALIZED_COMPLEMENT
-    V = (terms.loadings[rows] * is_free) @ basis.T
+    V = terms.loadings[np.ix_(rows, is_free)] @ basis[:, is_free].T
     gains = VANISHING_COMPLEMENT * divide_safely(V @ basis, np.vecdot(V, V)[:, None])
     terms.complements[rows], terms.loadings[rows] = VANISHING_COMPLEMENT, -gains
     terms.residuals[rows] = gains @ spectrum.eigen.projections.T

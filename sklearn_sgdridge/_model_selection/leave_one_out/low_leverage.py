@@ -11,7 +11,7 @@ from ..._data import DesignMatrix, RowBlock
 from ..._types import Array
 from .residuals import ResidualModel
 
-# With fewer features, the second read of each tile costs more than float32 saves.
+# With fewer than MIN_FEATURES, the second read of each tile costs more than float32 saves.
 MIN_FEATURES = 64
 # The largest leverage that is computed in float32, whatever the conditioning.
 MAX_LEVERAGE = 0.5

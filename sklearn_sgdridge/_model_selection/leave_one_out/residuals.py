@@ -21,8 +21,9 @@ from ..._types import Array
 
 # Residuals that are computed at a time: 4 MiB, so that they stay in the cache between operations.
 BATCH_VALUES = 2**19
-# In a band of this many adjacent eigenvalues, the shrinkage has rank 5 to 8 over all alphas.
-# Factoring it pays from this many targets on, and saves two thirds of the work for 20 alphas.
+# In a band of BAND_SIZE adjacent eigenvalues, the shrinkage has rank 5 to 8 over all alphas.
+# Factoring it pays with at least MIN_BANDED_TARGETS, and saves two thirds of the work for 20
+# alphas.
 BAND_SIZE, MIN_BANDED_TARGETS = 256, 64
 # The relative error that the factoring may leave in each entry: a hundredth of the default `tol`.
 BAND_TOLERANCE = 1e-8

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._linalg import ErrorNorms, compute_norms, divide_safely
+from ..._linalg import ErrorNorms, compute_inverse_roots, compute_norms, divide_safely
 from ..._preconditioners import Preconditioner
 from ..._types import Array
 from ..systems import RidgeSystem
@@ -39,7 +39,7 @@ class ErrorEstimator:
         # the last two tenfold reductions, and at worst on the test problem.
         self._past_ratios, self.test_ratios = np.zeros((2, 2, len(state.W))), np.zeros((2, 1))
         self._reference_W, self._reference_norm = state.W.copy(), state.preconditioned_norm
-        self._scales = divide_safely(self.system.diagonal > 0, np.sqrt(self.system.diagonal))
+        self._scales = compute_inverse_roots(self.system.diagonal)
         self._initial_residual = compute_norms(self.system.rhs * self._scales)
         self._min_penalty = float(self.system.penalty.min())
         self.measure_error()

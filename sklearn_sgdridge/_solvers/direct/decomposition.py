@@ -17,12 +17,14 @@ from .kernel_spectrum import decompose_kernel
 from .outlier_spectrum import decompose_outlying_rows
 from .spectrum import Spectrum
 
-# The error estimates are generous, so `tol` is used as it is, within these limits.
+# The target error is `tol`, clipped to [MIN_TARGET_ERROR, MAX_TARGET_ERROR]. It needs no margin,
+# since the error estimates are upper bounds.
 MIN_TARGET_ERROR, MAX_TARGET_ERROR = 1e-11, 1e-6
 # The error of a factor from a Gram matrix whose pivots exceed `MIN_RELATIVE_PIVOT`.
 GRAM_FACTOR_ERROR = 1e-9
-# Outlying rows are rotated in a dense copy of X, if that is about as small as X's factor or takes
-# at most 2 MiB. In taller data, the number of other rows keeps the factor accurate.
+# Outlying rows are rotated in a dense copy of X, if X has at most MAX_COPIED_ASPECT rows for each
+# column, or at most MAX_COPIED_VALUES (2 MiB). In taller data, the number of other rows keeps the
+# factor accurate.
 MAX_COPIED_ASPECT, MAX_COPIED_VALUES = 2, 2**18
 
 

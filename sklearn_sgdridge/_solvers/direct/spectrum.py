@@ -10,8 +10,8 @@ from ..._linalg import RANK_TOLERANCE, Eigenbasis
 from ..._runtime import parallel_map
 from ..._types import Array
 
-# Values in the coefficients of one batch of targets: 4 MiB, or 128 targets, from which a matrix
-# product runs at its full speed.
+# The coefficients of a batch of targets hold BATCH_VALUES (4 MiB), but at least MIN_BATCH_TARGETS
+# targets, which a matrix product needs to run at its full speed.
 BATCH_VALUES, MIN_BATCH_TARGETS = 2**19, 128
 
 

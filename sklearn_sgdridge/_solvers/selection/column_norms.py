@@ -7,17 +7,19 @@ from ..._types import Array
 from ..systems import PrimalSystem
 from .cost_model import CostModel
 
-# SDCA's epochs grow with a row's squared norm over alpha, and faster the fewer columns share that
-# norm. On ten kinds of text, one-hot and random data it beat "cg" where SDCA_MIN_COLUMNS did, from
-# SDCA_MIN_RATIO, at which both need under ten epochs, to SDCA_MAX_RATIO_PER_COLUMN for each column.
+# SDCA's epochs grow with the ratio of a row's squared norm to alpha, and faster the fewer columns
+# share that norm. On ten kinds of text, one-hot and random data, it beat "cg" where more than
+# SDCA_MIN_COLUMNS columns shared the norm, and the ratio was below SDCA_MAX_RATIO_PER_COLUMN times
+# their number. At a ratio below SDCA_MIN_RATIO, both solvers need under ten epochs.
 SDCA_MIN_COLUMNS, SDCA_MIN_RATIO, SDCA_MAX_RATIO_PER_COLUMN = 400, 0.1, 0.25
 # The dual form's predictions err by eps times the ratio of a column's sum of squares to a typical
-# row's. Above this ratio, fewer than eight digits would remain.
+# row's. Above MAX_COLUMN_DOMINANCE, fewer than eight digits would remain.
 MAX_COLUMN_DOMINANCE = 1e7
-# Columns such as years or areas leave the dual form accurate, but slow "cg" down. They are
-# recognized by this ratio between adjacent sums of squares, which is at most 4 under Zipf's law.
+# Columns such as years or areas leave the dual form accurate, but slow "cg" down. Their sums of
+# squares exceed the next smaller one by MIN_GAP_RATIO. Under Zipf's law that ratio is at most 4.
 MIN_GAP_RATIO = 100
-# Each costs one pass, so that this many cost less than `cost_model.SPARSE_TRIAL_EPOCHS`.
+# Eliminating a column costs one pass, so MAX_GAP_COLUMNS of them cost less than
+# `cost_model.SPARSE_TRIAL_EPOCHS`.
 MAX_GAP_COLUMNS = 16
 
 

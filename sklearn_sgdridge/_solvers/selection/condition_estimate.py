@@ -14,10 +14,10 @@ from ..._data import DesignMatrix, MatrixShape
 from ..._types import TINY, Array
 from ..config import SolverConfig
 
-# The numbers of rows at which the distances are measured. With a sample of a third more rows than
-# the last, its centering does not matter.
+# The distances are measured to spans of SPAN_SIZES rows. SAMPLE_SIZE exceeds the largest of
+# SPAN_SIZES by a third, so that centering the sample does not affect them.
 SPAN_SIZES, SAMPLE_SIZE = (18, 36, 72), 96
-# From this many flops in a Gram matrix, the estimate adds under 5% to a fit.
+# If the Gram matrix takes at least MIN_GRAM_FLOPS, the estimate adds under 5% to a fit.
 MIN_GRAM_FLOPS = 1e9
 JITTER = 1e-12  # of the mean squared row norm, so that repeated rows can be factorized
 

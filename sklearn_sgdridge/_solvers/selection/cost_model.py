@@ -32,8 +32,8 @@ SPARSE_PRODUCT = 0.9  # for each pair of entries in a row
 QR = 0.12  # times n * d * min(n, d)
 CHOLESKY, EIGEN, NNLS = 0.006, 0.12, 0.3  # times d**3
 
-# The constants above are for this many threads. With more, products are assumed to scale in
-# proportion, and passes up to `MAX_READ_THREADS`, which saturate a socket's memory bandwidth.
+# The constants above are for REFERENCE_THREADS threads. With more, products are assumed to scale in
+# proportion, and passes up to MAX_READ_THREADS, which saturate a socket's memory bandwidth.
 REFERENCE_THREADS, MAX_READ_THREADS = 2, 8
 
 # The work on a device: estimates from the bytes and flops of each operation at an H100's nominal

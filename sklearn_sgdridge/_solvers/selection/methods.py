@@ -21,7 +21,7 @@ from ..direct.closed_form import (
 from ..result import SolverResult
 from ..sgd.preconditioning import select_sgd_gram
 from ..svrg import SVRGSolver
-from ..task import Method, SolverTask
+from ..task import Method, Robustness, SolverTask
 from .condition_estimate import ConditionEstimate
 from .cost_model import EPOCH_OVERHEAD, MAX_CHEAP_GRAM_FEATURES, MIN_SKETCH_SIZE, is_qr_feasible
 from .problem import Problem
@@ -202,7 +202,7 @@ def _select_exact_gram(problem: Problem) -> GramSpec:
 def _list_iterative_methods(
     solver: str, solver_class: type[ConjugateGradientSolver]
 ) -> list[Method]:
-    def describe_hashed(robustness: int, dtype: type) -> Method:
+    def describe_hashed(robustness: Robustness, dtype: type) -> Method:
         return Method(
             solver,
             robustness,
@@ -215,10 +215,12 @@ def _list_iterative_methods(
     run_diagonal = partial(solver_class.solve, build_diagonal_preconditioner)
     run_low_rank = partial(solver_class.solve, build_low_rank_preconditioner)
     return [
-        Method(solver, 2, _can_iterate, _estimate_diagonal, run_diagonal),
-        Method(solver, 3, _is_low_rank_applicable, _estimate_low_rank, run_low_rank),
-        describe_hashed(4, np.float32),
-        describe_hashed(6, np.float64),
+        Method(solver, Robustness.DIAGONAL, _can_iterate, _estimate_diagonal, run_diagonal),
+        Method(
+            solver, Robustness.LOW_RANK, _is_low_rank_applicable, _estimate_low_rank, run_low_rank
+        ),
+        describe_hashed(Robustness.HASHED_FLOAT32, np.float32),
+        describe_hashed(Robustness.HASHED_FLOAT64, np.float64),
     ]
 
 
@@ -229,13 +231,15 @@ _run_qr = partial(solve_direct, factorize_by_qr)
 
 # Of two methods of equal cost, the earlier row is tried first.
 METHODS = [
-    Method("sgd", 0, _is_sgd_applicable, _estimate_diagonal, _run_sgd, _select_sgd_gram),
-    Method("sdca", 1, _is_sdca_applicable, _estimate_diagonal, _run_sdca),
+    Method(
+        "sgd", Robustness.SGD, _is_sgd_applicable, _estimate_diagonal, _run_sgd, _select_sgd_gram
+    ),
+    Method("sdca", Robustness.SDCA, _is_sdca_applicable, _estimate_diagonal, _run_sdca),
     *_list_iterative_methods("cg", ConjugateGradientSolver),
     *_list_iterative_methods("svrg", SVRGSolver),
     Method(
         "cg",
-        5,
+        Robustness.GRAM_FLOAT32,
         _is_float32_gram_applicable,
         _estimate_float32_gram,
         _run_gram_cg,
@@ -243,7 +247,7 @@ METHODS = [
     ),
     Method(
         "direct",
-        7,
+        Robustness.EIGEN,
         _is_eigen_applicable,
         _estimate_eigen,
         solve_by_spectrum,
@@ -251,10 +255,20 @@ METHODS = [
         shares_alphas=True,
     ),
     Method(
-        "direct", 8, _is_cholesky_applicable, _estimate_cholesky, _run_cholesky, _select_exact_gram
+        "direct",
+        Robustness.CHOLESKY,
+        _is_cholesky_applicable,
+        _estimate_cholesky,
+        _run_cholesky,
+        _select_exact_gram,
     ),
     Method(
-        "direct", 9, _is_gram_qr_applicable, _estimate_cholesky, _run_gram_qr, _select_exact_gram
+        "direct",
+        Robustness.GRAM_QR,
+        _is_gram_qr_applicable,
+        _estimate_cholesky,
+        _run_gram_qr,
+        _select_exact_gram,
     ),
-    Method("direct", 10, _is_qr_applicable, _estimate_qr, _run_qr),
+    Method("direct", Robustness.QR, _is_qr_applicable, _estimate_qr, _run_qr),
 ]

@@ -6,8 +6,8 @@ from ..._linalg import divide_safely
 from ..._types import Array
 from ..cg.state import ConjugateGradientState
 
-# The most iterations that are spent on measuring the gap. They end sooner once the squared residual
-# has fallen by this factor.
+# Measuring the gap takes at most MAX_GAP_ITERATIONS. It ends sooner once the squared residual has
+# fallen to GAP_RESIDUAL_REDUCTION times its initial value.
 MAX_GAP_ITERATIONS, GAP_RESIDUAL_REDUCTION = 100, 1e-8
 
 

@@ -28,14 +28,14 @@ from .preconditioning import build_sgd_preconditioner
 # On the `sgd` benchmark's problems, 4 to 32 minibatches took the same number of epochs to within
 # a fifth. A preconditioner with no Gram matrix costs up to half a pass in each step, so gets fewer.
 N_BATCHES, N_BATCHES_WITHOUT_GRAM = 8, 4
-# The step size falls by this factor in each epoch. On the same problems, 0.8 and rules that adapt
-# to the line search took more epochs. The minimum keeps the displacement from underflowing.
+# Each epoch multiplies the step size by STEP_DECAY. On the same problems, 0.8 and rules that adapt
+# to the line search took more epochs. MIN_STEP_FRACTION keeps the displacement from underflowing.
 STEP_DECAY, MIN_STEP_FRACTION = 0.7, 1e-10
 # The step is stable up to twice the reciprocal of the curvature, so a rough estimate is enough.
 N_POWER_ITERATIONS = 3
-# The squared preconditioned gradient, over the objective, below which a plateau may begin. With a
-# spectral approximation a digit costs two epochs, and the lower one keeps the demo's coefficients
-# within 3e-4 of Ridge's for each of 300 seeds.
+# A plateau may begin once the squared preconditioned gradient is below GRADIENT_TOLERANCE times the
+# objective. With a spectral approximation a digit costs two epochs, so SPECTRAL_GRADIENT_TOLERANCE
+# applies: it keeps the demo's coefficients within 3e-4 of Ridge's for each of 300 seeds.
 GRADIENT_TOLERANCE, SPECTRAL_GRADIENT_TOLERANCE = 1e-4, 5e-6
 # A sketch with four buckets for each feature understates the gap by up to (1 + 1/2)**2.
 GAP_MARGIN = 2.25

@@ -19,9 +19,9 @@ from ..task import SolverTask
 # A sparse row has at most about this many entries in the preconditioner's dense block, which then
 # costs a few passes. On text, the block that "cg" takes cost 40 passes and saved two epochs.
 MAX_BLOCK_ENTRIES = 24
-# Up to 32 MiB of wide rows are their own preconditioner, at a setup of under a second. With a weak
-# penalty they took 15 epochs where a sketch of a quarter of them took hundreds. Sparse rows lose
-# their cheap epochs as a dense copy, so their limit is lower.
+# Wide rows of up to MAX_COPIED_VALUES (32 MiB) are their own preconditioner, at a setup of under a
+# second. With a weak penalty they took 15 epochs where a sketch of a quarter of them took hundreds.
+# Sparse rows lose their cheap epochs as a dense copy, so their limit is MAX_COPIED_SPARSE_VALUES.
 MAX_COPIED_VALUES, MAX_COPIED_SPARSE_VALUES = 2**22, 2**20
 # The epochs are about as many with either Gram matrix. The exact one also serves `partial_fit`, so
 # a sketch must be this much faster to form.
