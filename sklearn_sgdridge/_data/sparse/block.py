@@ -131,7 +131,9 @@ class SparseBlock(RowBlock):
         rows = np.arange(self.start, self.stop)
         scales = signs.ravel()[: len(rows)] * np.ravel(self._read_weight_roots(rows))
         buckets = np.random.default_rng(self.key).integers(len(out), size=len(rows))
-        hashing = sp.csr_array((scales, (buckets, rows)), (len(out), self.X.shape[0]))
+        # With a wider index dtype than X's, the product would copy the indices of X.
+        indices = tuple(values.astype(self.X.indices.dtype) for values in (buckets, rows))
+        hashing = sp.csr_array((scales, indices), (len(out), self.X.shape[0]))
         out[:, -1] = hashing.sum(axis=1)
         out[:, :-1] = (hashing @ self.X).toarray() - out[:, -1:] * self.origin[: self.n_features]
 
