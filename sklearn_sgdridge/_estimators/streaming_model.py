@@ -80,7 +80,8 @@ class StreamingModel(LinearModel):
 
     @run_on_snapshot
     def __getstate__(self) -> dict[str, Any]:
-        model = self._solve_deferred()
+        # A read would start an online solution, which rounds differently from the loaded model.
+        model = self._solve_deferred(is_read=False)
         state = super(StreamingModel, model).__getstate__()
         state.pop("_warm_start", None)  # it may hold a number for each training row
         if "_stream" in state:
@@ -108,9 +109,9 @@ class StreamingModel(LinearModel):
         )
         return predict_linear(X, attributes["coef_"], attributes["intercept_"])
 
-    def _solve_deferred(self) -> Self:
+    def _solve_deferred(self, is_read: bool = True) -> Self:
         if deferred := vars(self).get("_deferred"):
-            deferred.solve()
+            deferred.solve(is_read)
         return self._get_latest()
 
     def _get_latest(self) -> Self:

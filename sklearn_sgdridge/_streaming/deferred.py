@@ -35,9 +35,10 @@ class DeferredSolve:
         """The result of `solve`, if it has run."""
         return self._solved[0] if self._solved else None
 
-    def solve(self) -> dict[str, Any]:
+    def solve(self, is_read: bool = True) -> dict[str, Any]:
         """Return the solved attributes, with the stream that the next call continues."""
-        self.was_read = True
+        if is_read:
+            self.was_read = True
         if not self._solved:
             self._solved.append(self.complete(*self.stream.solve()))
         return self._solved[0]
