@@ -14,6 +14,11 @@ docscrape = pytest.importorskip("numpydoc.docscrape")
 PACKAGE = sklearn_sgdridge.__name__
 
 
+def is_method(member):
+    """`isroutine` alone also accepts non-data descriptors, such as that of `coef_`."""
+    return inspect.isroutine(member) and callable(member)
+
+
 def iter_public_objects():
     names = [module.name for module in pkgutil.iter_modules(sklearn_sgdridge.__path__)]
     modules = [import_module(f"{PACKAGE}.{name}") for name in names if name[0] != "_"]
@@ -22,7 +27,7 @@ def iter_public_objects():
             member = getattr(module, name)
             if callable(member):
                 yield name, member
-            for method_name, method in inspect.getmembers(member, inspect.isroutine):
+            for method_name, method in inspect.getmembers(member, is_method):
                 is_package_method = (getattr(method, "__module__", None) or "").startswith(PACKAGE)
                 if inspect.isclass(member) and is_package_method and method_name[0] != "_":
                     yield f"{name}.{method_name}", method
