@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 from .covering import find_redundant_items
 
@@ -19,10 +19,22 @@ settings.register_profile(
     max_examples=40,
     suppress_health_check=[HealthCheck.too_slow],
 )
-settings.load_profile("seeded")
+settings.register_profile("short", settings.get_profile("seeded"), max_examples=10)
+
+
+def is_default_run(config):
+    return config.getoption("markexpr") == "not exhaustive"
+
+
+def pytest_configure(config):
+    settings.load_profile("short" if is_default_run(config) else "seeded")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m and -k deselect items
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in find_redundant_items(items):
         item.add_marker(pytest.mark.exhaustive)
+    if not is_default_run(config):  # `-m exhaustive` repeats the properties with all examples
+        for item in items:
+            if is_hypothesis_test(getattr(item, "obj", None)):
+                item.add_marker(pytest.mark.exhaustive)

@@ -3,7 +3,20 @@
 import zlib
 from collections import defaultdict
 
+import pytest
+
 BACKEND_NAMES = {"to_tensor", "library"}
+
+
+def mark_exhaustive(*values):
+    """Return `values` of one parameter, marked to be left out of the default run."""
+    return [pytest.param(value, marks=pytest.mark.exhaustive) for value in values]
+
+
+def mark_exhaustive_except(values, *default_values):
+    """Return `values` of one parameter, of which only `default_values` are in the default run."""
+    assert all(value in values for value in default_values)
+    return [value if value in default_values else mark_exhaustive(value)[0] for value in values]
 
 
 def get_parameter_rows(item):
@@ -44,6 +57,8 @@ def find_redundant_items(items):
     """Return the items outside the covering subset of each test with several parameter lists."""
     groups = defaultdict(list)
     for item in items:
+        if item.get_closest_marker("exhaustive"):
+            continue
         if hasattr(item, "callspec") and len(get_parameter_rows(item)) > 1:
             groups[get_group_key(item)].append(item)
     return {item for group in groups.values() for item in set(group) - select_covering_items(group)}

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeCV
 
+from ..covering import mark_exhaustive, mark_exhaustive_except
 from ..input_formats import (
     ALPHA,
     FORMS,
@@ -26,6 +27,16 @@ from ..input_formats import (
     make_polars_frame,
 )
 from ..reference import compute_relative_error, solve_reference
+
+# Each of these formats makes numba compile the kernels for another signature.
+EXTRA_SIGNATURES = {"uint8", "csr, int64", "csr, strided", "csr, uint8", "csr, float16"}
+
+
+def parametrize_format(formats):
+    default_formats = formats.keys() - EXTRA_SIGNATURES
+    return pytest.mark.parametrize(
+        "input_format", mark_exhaustive_except(formats, *default_formats)
+    )
 
 
 def assert_matches_reference(solver, X_input, X, y):
@@ -45,7 +56,7 @@ def assert_matches_reference(solver, X_input, X, y):
 
 @pytest.mark.filterwarnings("ignore:Constructing a DIA matrix")
 @pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("input_format", FORMS)
+@parametrize_format(FORMS)
 def test_small_input(input_format, solver):
     X, y = make_integer_data(SMALL)
     model = assert_matches_reference(solver, FORMS[input_format](X), X, y)
@@ -57,7 +68,7 @@ def test_small_input(input_format, solver):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("input_format", LAYOUTS)
+@parametrize_format(LAYOUTS)
 def test_large_input(input_format, solver):
     X, y = make_integer_data(LARGE)
     assert_matches_reference(solver, FORMS[input_format](X), X, y)
@@ -86,12 +97,12 @@ def test_memory_mapped_input(shape, solver, tmp_path):
     )
 
 
-@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("solver", mark_exhaustive_except(SOLVERS, "auto", "cg"))
 @pytest.mark.parametrize(
     "convert",
     [
         lambda X: X.astype(bool),
-        lambda X: sp.csr_array(X.astype(bool)),
+        *mark_exhaustive(lambda X: sp.csr_array(X.astype(bool))),
         lambda X: make_pandas_frame(X, "bool"),
         lambda X: make_pandas_frame(X, "boolean", "bool", "float64"),
         lambda X: make_polars_frame(X, pl.Boolean),
@@ -105,7 +116,7 @@ def test_boolean_input(convert, solver):
     assert_matches_reference(solver, convert(X), X, y)
 
 
-@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("solver", mark_exhaustive_except(SOLVERS, "auto", "direct"))
 @pytest.mark.parametrize("shape", [SMALL, LARGE])
 @pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
 def test_integers_do_not_overflow(convert, shape, solver):
@@ -173,7 +184,7 @@ def test_dataframe_target(make_frame):
 
 
 @pytest.mark.filterwarnings("ignore:Constructing a DIA matrix")
-@pytest.mark.parametrize("input_format", FORMS)
+@parametrize_format(FORMS)
 def test_partial_fit_and_cv_accept_every_format(input_format):
     X, y = make_integer_data(SMALL)
     stream = SGDRidge(ALPHA).partial_fit(FORMS[input_format](X[:60]), y[:60])

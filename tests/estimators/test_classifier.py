@@ -19,6 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_sgdridge import SGDRidgeClassifier, SGDRidgeClassifierCV
 
+from ..covering import mark_exhaustive
 from ..memory import measure_peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best alpha")
@@ -184,7 +185,12 @@ def test_first_chunk_needs_classes():
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize(
     "model",
-    [SGDRidgeClassifier(), SGDRidgeClassifier(solver="cg"), SGDRidgeClassifierCV([1.0]), "stream"],
+    [
+        SGDRidgeClassifier(),
+        *mark_exhaustive(SGDRidgeClassifier(solver="cg")),
+        SGDRidgeClassifierCV([1.0]),
+        "stream",
+    ],
     ids=str,
 )
 def test_targets_of_many_classes_are_never_dense(model, layout):

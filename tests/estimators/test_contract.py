@@ -24,6 +24,7 @@ from sklearn.utils.estimator_checks import (
 from sklearn_sgdridge import SGDRidge
 
 from ..convergence_warnings import record_convergence_warnings
+from ..covering import mark_exhaustive
 from ..reference import make_regression_data, to_dense
 
 SOLVERS = ["direct", "cg", "svrg", "sdca", "sgd"]
@@ -35,8 +36,7 @@ def get_expected_failures(model):
     return dict.fromkeys(WEIGHT_CHECKS, "plain SGD is noisy") if model.solver == "sgd" else {}
 
 
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=get_expected_failures)
-def test_estimator_checks(estimator, check):
+def run_estimator_check(estimator, check):
     if estimator.solver in ("cg", "svrg", "sdca") and check.func.__name__ in WEIGHT_CHECKS:
         estimator = clone(estimator).set_params(tol=1e-10)  # these checks use rtol=1e-7
     with record_convergence_warnings() as messages:
@@ -44,6 +44,20 @@ def test_estimator_checks(estimator, check):
     for message in messages:  # some checks' data needs more than max_iter
         assert estimator.solver in ("sgd", "sdca")
         assert message.startswith(f'The "{estimator.solver}" solver did not reach')
+
+
+@parametrize_with_checks(
+    [SGDRidge(solver=solver) for solver in ("auto", "cg", "sgd")],
+    expected_failed_checks=get_expected_failures,
+)
+def test_estimator_checks(estimator, check):
+    run_estimator_check(estimator, check)
+
+
+@pytest.mark.exhaustive
+@parametrize_with_checks([SGDRidge(solver=solver) for solver in ("direct", "svrg", "sdca")])
+def test_estimator_checks_of_other_solvers(estimator, check):
+    run_estimator_check(estimator, check)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
@@ -88,6 +102,7 @@ def test_sample_weight_is_routed():
         assert not np.allclose(compute_scores(SGDRidge(), True), compute_scores(SGDRidge(), False))
 
 
+@pytest.mark.exhaustive
 def test_joblib_round_trip_into_a_new_process(tmp_path):
     X, y = make_regression_data(80, 4)
     models = [make_pipeline(StandardScaler(), SGDRidge(solver=s, random_state=0)) for s in SOLVERS]
@@ -120,7 +135,7 @@ def test_shapes_and_dtypes_match_ridge(dtype, n_targets, fit_intercept, solver):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("dtype", [np.float64, *mark_exhaustive(np.float32)])
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, sp.csr_array])
 def test_input_is_neither_modified_nor_copied(layout, dtype, solver):
     values, targets = make_regression_data(40_000, 64, density=0.9)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn_sgdridge import SGDRidge
 
 from ..convergence_warnings import record_convergence_warnings
+from ..covering import mark_exhaustive
 from ..input_formats import SOLVERS
 from ..memory import measure_peak_bytes
 from ..reference import solve_reference
@@ -71,7 +72,7 @@ def tall_data():
         np.asfortranarray,
         pd.DataFrame,
         sp.csr_array,
-        lambda X: np.hstack([X, X[::-1]], dtype=np.float32),
+        *mark_exhaustive(lambda X: np.hstack([X, X[::-1]], dtype=np.float32)),
     ],
     ids=["row-major", "column-major", "pandas", "csr", "float32"],
 )
@@ -107,7 +108,7 @@ def test_dependent_columns_and_streams_copy_no_data(tall_data):
         assert measure_peak_bytes(lambda function=function: function(X, y)) < X.nbytes / 4
 
 
-@pytest.mark.parametrize("convert", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("convert", [pd.DataFrame, *mark_exhaustive(np.asarray)])
 def test_uint8_input_is_not_converted_at_once(convert, tall_data):
     X, y = np.tile((256 * tall_data[0]).astype(np.uint8), (4, 1)), np.tile(tall_data[1], 4)
     table, model = convert(np.asfortranarray(X) if convert is np.asarray else X), SGDRidge()
@@ -159,6 +160,7 @@ def test_oversized_direct_solve_is_rejected_before_allocation():
         assert 'Use solver="auto" or "cg"' in message
 
 
+@pytest.mark.exhaustive
 @requires_linux
 def test_memory_mapped_file_of_four_times_the_memory_limit(tmp_path):
     """The file is sparse: most rows are zero and never written."""

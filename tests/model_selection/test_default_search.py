@@ -18,6 +18,7 @@ from sklearn.model_selection import (
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeCV
 
+from ..covering import mark_exhaustive
 from .problems import make_problem, predict_out_of_fold
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best alpha")
@@ -165,7 +166,7 @@ def make_sparse_problem(n_samples=4200, n_features=4400):
     return X, X @ rng.normal(size=n_features) + rng.normal(size=n_samples)
 
 
-@pytest.mark.parametrize("has_timestamps", [False, True])
+@pytest.mark.parametrize("has_timestamps", [False, *mark_exhaustive(True)])
 def test_large_sparse_search_is_repeatable_and_stops_near_the_best_alpha(has_timestamps):
     X, y = make_sparse_problem()
     if has_timestamps:

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from sklearn_sgdridge import SGDRidgeCV
 from sklearn_sgdridge._runtime import get_thread_count
 
+from ..covering import mark_exhaustive
 from ..input_formats import ALPHA, LARGE, SMALL, SOLVERS, make_estimator, make_integer_data
 from ..subprocesses import run_python
 from .blas_limits import get_blas_limits, requires_blas
@@ -82,7 +83,7 @@ def run_blocked_fit():
         future.result()
 
 
-@pytest.mark.parametrize("thread_count", [1, 2])
+@pytest.mark.parametrize("thread_count", [2, *mark_exhaustive(1)])
 def test_same_seed_and_thread_count_give_identical_results(thread_count, jobs, expected):
     assert_array_equal(run_jobs(jobs, thread_count), expected[thread_count])
 
@@ -124,7 +125,7 @@ def test_tiny_fit_is_unaffected_by_concurrent_fit(shape):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("fork_time", ["after fit", "during fit", "in callback"])
+@pytest.mark.parametrize("fork_time", ["during fit", *mark_exhaustive("after fit", "in callback")])
 def test_forked_child(fork_time, jobs, expected):
     def run_child():
         assert get_blas_limits() == original_limits

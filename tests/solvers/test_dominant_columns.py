@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from sklearn_sgdridge import SGDRidge
 
+from ..covering import mark_exhaustive_except
 from ..memory import measure_peak_bytes
 from ..reference import assert_optimal, center_columns, compute_relative_error, solve_high_precision
 
@@ -54,7 +55,7 @@ def solve_by_block_elimination(X_sparse, X_dense, y):
 
 
 @pytest.mark.parametrize("signal", [0, 1])
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", mark_exhaustive_except(range(15), 0, 1, 2))
 def test_nearly_square_data_meets_tol(seed, signal):
     X_sparse, X_dense, y = make_problem((200, 250), 0.2, [(3e6, 1e5)], seed, signal)
     X = stack_columns(X_sparse, X_dense)

@@ -7,7 +7,12 @@ from numpy.linalg import norm
 
 from sklearn_sgdridge import SGDRidge
 
-from ..reference import center_columns, solve_reference
+from ..reference import (
+    center_columns,
+    compute_relative_error,
+    solve_high_precision,
+    solve_reference,
+)
 
 
 def replace_values(X, index, values):
@@ -120,3 +125,16 @@ def test_fit_is_accurate_without_warning(case, n_samples, layout):
         assert norm(model.coef_ - coef) < 1e-5 * norm(coef), solver
         prediction_error = norm(model.predict(layout(X)) - expected)
         assert prediction_error < 1e-5 * norm(center_columns(expected, None)) + rounding, solver
+
+
+@pytest.mark.parametrize("solver", ["cg", "svrg"])
+def test_nearly_dependent_unpenalized_columns_in_wide_data(solver):
+    """No residual reveals the error in their difference, so a named solver must hand over."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(15, 35)), rng.normal(size=15)
+    X[:, 1] = 3 * X[:, 0] + 1e-8 * X[:, 1]
+    factors = np.r_[np.zeros(14), np.ones(21)]
+    model = SGDRidge(solver=solver, penalty_factor=factors, random_state=0).fit(X, y)
+    assert (model.solver_, model.n_iter_) == ("direct", 1)
+    expected_coef = solve_high_precision(X, y, penalty_factor=factors)
+    assert compute_relative_error(X, model.coef_, expected_coef) < 1e-5

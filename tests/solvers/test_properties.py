@@ -11,13 +11,16 @@ from sklearn.linear_model import Ridge
 
 from sklearn_sgdridge import SGDRidge
 
+from ..covering import mark_exhaustive_except
 from ..reference import compute_relative_error, make_regression_data
 
 # Plain SGD stops on the coefficient change per epoch, and has a noise floor.
 TOLERANCES = {"direct": 1e-7, "cg": 1e-5, "svrg": 1e-5, "sdca": 1e-5, "sgd": 2e-2}
 LAYOUTS = st.sampled_from([np.ascontiguousarray, np.asfortranarray, sp.csr_array, sp.csc_matrix])
 SEEDS = st.integers(0, 2**32 - 1)
-parametrize_solver = pytest.mark.parametrize("solver", TOLERANCES)
+parametrize_solver = pytest.mark.parametrize(
+    "solver", mark_exhaustive_except(TOLERANCES, "direct", "cg", "sdca")
+)
 
 
 class Problem(NamedTuple):
@@ -74,7 +77,7 @@ def sample_problems_for_solver(solver):
     return sample_problems()
 
 
-@parametrize_solver
+@pytest.mark.parametrize("solver", TOLERANCES)
 @given(data=st.data())
 def test_matches_ridge(solver, data):
     problem = data.draw(sample_problems_for_solver(solver))

@@ -57,7 +57,7 @@ def test_solver_converges_to_optimum(n_targets, weighted, params, shape, dtype, 
     ("shape", "n_targets", "dtype", "n_threads"),
     [
         ((30_011, 19), None, np.float64, 1),
-        ((30_011, 19), 2, np.float32, 2),
+        pytest.param((30_011, 19), 2, np.float32, 2, marks=pytest.mark.exhaustive),
         ((7_507, 71), 2, np.float64, 2),
     ],
     ids=str,

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from sklearn_sgdridge import SGDRidge
 
+from ..covering import mark_exhaustive
 from ..reference import solve_reference
 from .test_partial_fit import assert_exact, compute_mse, fit_in_chunks, make_problem, make_text_data
 
@@ -62,7 +63,7 @@ def test_column_that_is_constant_for_thousands_of_half_lives(chunk_size, alpha):
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
-@pytest.mark.parametrize("chunk_size", [10, 500])
+@pytest.mark.parametrize("chunk_size", [500, *mark_exhaustive(10)])
 def test_sgd_stream_follows_a_change_of_regime(chunk_size, layout):
     X, y = make_problem(12_000, 10)
     y[8000:] = 20 - y[8000:]

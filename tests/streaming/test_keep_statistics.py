@@ -156,7 +156,7 @@ OPERATIONS = st.one_of(
 )
 
 
-@settings(max_examples=120)
+@settings(max_examples=3 * settings().max_examples)
 @given(
     operations=st.lists(OPERATIONS, min_size=2, max_size=9),
     n_features=st.sampled_from([3, 12, 70]),

@@ -179,4 +179,6 @@ class StreamMachine(RuleBasedStateMachine):
 
 
 TestStreamMachine = StreamMachine.TestCase
-TestStreamMachine.settings = settings(max_examples=15, stateful_step_count=15)
+TestStreamMachine.settings = settings(
+    max_examples=settings().max_examples * 3 // 8, stateful_step_count=15
+)

@@ -81,7 +81,7 @@ def assert_exact(model, X, y, alpha=1.0, **options):
     assert_allclose(model.intercept_, intercept, rtol=1e-6, atol=1e-6 * intercept_scale + 1e-12)
 
 
-@settings(max_examples=150)
+@settings(max_examples=4 * settings().max_examples)
 @given(
     chunk_sizes=st.lists(st.sampled_from([1, 1, 2, 5, 30, 200]), min_size=1, max_size=10),
     n_features=st.sampled_from([1, 2, 5, 20]),
@@ -169,7 +169,10 @@ def test_targets_of_any_magnitude(unit, tol):
     assert_allclose(model.coef_, unit * solve_reference(X, y)[0], rtol=1e-9)
 
 
-@pytest.mark.parametrize(("n_features", "solver"), [(4096, "auto"), (WIDE_N_FEATURES, "direct")])
+@pytest.mark.parametrize(
+    ("n_features", "solver"),
+    [(4096, "auto"), pytest.param(WIDE_N_FEATURES, "direct", marks=pytest.mark.exhaustive)],
+)
 def test_widest_exact_stream(n_features, solver):
     X, y = make_problem(120, n_features)
     order = np.argsort(y)

@@ -13,6 +13,7 @@ from sklearn.linear_model import SGDRegressor
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier
 
+from ..covering import mark_exhaustive
 from ..memory import measure_peak_bytes
 from .test_keep_statistics import make_factor_data
 from .test_partial_fit import fit_in_chunks, make_problem, make_text_data
@@ -153,7 +154,7 @@ def test_constant_group_fits_target_offset(group, features, offset, chunk_size):
     assert_score_ignores_offset(*make_group_data(group, features), offset, chunk_size)
 
 
-@pytest.mark.parametrize("group", ["ones", "50 levels"])
+@pytest.mark.parametrize("group", ["ones", *mark_exhaustive("50 levels")])
 def test_constant_group_fits_target_offset_from_single_rows(group):
     assert_score_ignores_offset(*make_group_data(group, n_samples=1200), 1e6, 1)
 
@@ -168,6 +169,7 @@ def test_constant_group_fits_weighted_targets_with_different_offsets(group, half
     assert_score_ignores_offset(X, Y, np.array([1e6, -100]), 50, weights, **params)
 
 
+@pytest.mark.exhaustive
 def test_constant_group_fits_target_offset_after_fit():
     X, y = make_group_data("50 levels")
     penalty_factor = np.where(np.arange(X.shape[1]) < 4200, 1.0, 0.0)

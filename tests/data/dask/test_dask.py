@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV
 
+from ...covering import mark_exhaustive, mark_exhaustive_except
 from ...reference import compute_relative_error, solve_reference
 
 dask = pytest.importorskip("dask")
@@ -163,7 +164,11 @@ def test_ill_conditioned_and_integer_columns(alpha, columns, convert, solver):
 
 @pytest.mark.parametrize(
     ("n_features", "convert"),
-    [(500, to_dask_array), (2100, to_dask_array), (2**14, to_sparse_chunks)],
+    [
+        (500, to_dask_array),
+        (2100, to_dask_array),
+        pytest.param(2**14, to_sparse_chunks, marks=pytest.mark.exhaustive),
+    ],
 )
 def test_more_columns_than_rows(n_features, convert):
     X, y, _ = make_data(120, n_features)
@@ -359,7 +364,16 @@ def check_shuffled_frame(frame):
 
 
 @pytest.mark.parametrize(
-    ("operation", "method"), [*((name, "disk") for name in SHUFFLES), ("merge", "tasks")]
+    ("operation", "method"),
+    [
+        ("shuffle", "disk"),
+        *(
+            pytest.param(name, "disk", marks=pytest.mark.exhaustive)
+            for name in SHUFFLES
+            if name != "shuffle"
+        ),
+        pytest.param("merge", "tasks", marks=pytest.mark.exhaustive),
+    ],
 )
 def test_shuffled_frame_on_threads(operation, method):
     with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": method}):
@@ -379,7 +393,7 @@ def test_shuffled_frame_in_an_iterative_fit():
         assert_aligned(select_inputs(frame), frame, "svrg")
 
 
-@pytest.mark.parametrize("operation", DETERMINISTIC_OPERATIONS)
+@pytest.mark.parametrize("operation", mark_exhaustive_except(DETERMINISTIC_OPERATIONS, "merge"))
 def test_arrays_from_a_deterministic_frame(operation):
     frame = DETERMINISTIC_OPERATIONS[operation](dd.from_pandas(make_table(), npartitions=4))
     assert_aligned([values.values for values in select_inputs(frame)], frame)
@@ -502,7 +516,10 @@ def check_aligned_or_rejected(frame):
         assert message is None or "persist()" in message
 
 
-@pytest.mark.parametrize("operation", ORDER_PRESERVING_OPERATIONS)
+@pytest.mark.parametrize(
+    "operation",
+    mark_exhaustive_except(ORDER_PRESERVING_OPERATIONS, "projection", "filter", "assign", "concat"),
+)
 def test_order_preserving_operations_are_accepted(source_frame, operation):
     frame = ORDER_PRESERVING_OPERATIONS[operation](source_frame)
     X, y, _ = select_inputs(frame.compute())
@@ -510,12 +527,20 @@ def test_order_preserving_operations_are_accepted(source_frame, operation):
         assert_exact(SGDRidge().fit(*inputs), X.to_numpy(), y.to_numpy())
 
 
+@pytest.mark.parametrize(
+    "source_frame", ["arrow", *mark_exhaustive("pandas", "csv", "fsspec")], indirect=True
+)
 def test_arrays_with_known_lengths_are_accepted(source_frame):
     frame = ORDER_PRESERVING_OPERATIONS["filter"](source_frame)
     assert_aligned([each.to_dask_array(lengths=True) for each in select_inputs(frame)], frame)
 
 
-@pytest.mark.parametrize("operation", REORDERING_OPERATIONS)
+@pytest.mark.parametrize(
+    "operation",
+    mark_exhaustive_except(
+        REORDERING_OPERATIONS, "merge", "sort_values", "deterministic merge", "map_partitions"
+    ),
+)
 def test_reordered_frame_is_aligned_or_rejected(source_frame, operation):
     with dask.config.set(scheduler="threads"):
         frame = REORDERING_OPERATIONS[operation](source_frame)
@@ -715,7 +740,9 @@ def test_cluster_listens_on_loopback_only(client):
     assert {client.cluster.scheduler.http_server.port, *http_ports} < {a.port for a in listening}
 
 
-@pytest.mark.parametrize("layout", ["uneven", "frames, different chunks", "sparse"])
+@pytest.mark.parametrize(
+    "layout", ["uneven", *mark_exhaustive("frames, different chunks", "sparse")]
+)
 def test_cluster_matches_in_memory_fit(client, layout):
     (X, y, weights), (convert_X, convert_y) = make_data(), LAYOUTS[layout]
     inputs = dask.persist(convert_X(X))[0], convert_y(y), convert_y(weights)
@@ -727,13 +754,15 @@ def test_cluster_matches_in_memory_fit(client, layout):
     )
 
 
-@pytest.mark.parametrize("operation", ["shuffle", "merge"])
+@pytest.mark.parametrize("operation", ["shuffle", *mark_exhaustive("merge")])
 def test_shuffled_frame_on_a_cluster(client, operation):
     check_shuffled_frame(SHUFFLES[operation](dd.from_pandas(make_table(), npartitions=2)))
 
 
-@pytest.mark.parametrize("source_frame", ["fsspec", "arrow"], indirect=True)
-@pytest.mark.parametrize("operation", ["merge", "sort_values", "deterministic merge"])
+@pytest.mark.parametrize("source_frame", ["arrow", *mark_exhaustive("fsspec")], indirect=True)
+@pytest.mark.parametrize(
+    "operation", ["deterministic merge", *mark_exhaustive("merge", "sort_values")]
+)
 def test_reordered_parquet_on_a_cluster(client, source_frame, operation):
     frame = REORDERING_OPERATIONS[operation](source_frame)
     assert_requires_persist(frame[COLUMNS].values, frame.y.values)
@@ -741,7 +770,7 @@ def test_reordered_parquet_on_a_cluster(client, source_frame, operation):
         assert_allclose(SGDRidge(1e-9).fit(*inputs).coef_, [1, 2, 3], rtol=1e-6)
 
 
-@pytest.mark.parametrize("solver", ["direct", "svrg"])
+@pytest.mark.parametrize("solver", ["direct", *mark_exhaustive("svrg")])
 def test_rows_stay_on_their_workers(client, solver):
     def pop_bytes_sent(dask_worker):
         """Return the bytes sent to other workers and to the client since the last call."""
@@ -774,7 +803,11 @@ def test_grid_search_on_joblib_dask_backend(client):
 
 @pytest.mark.parametrize(
     ("solver", "fatal_read"),
-    [("direct", 2), ("cg", 11), pytest.param("svrg", 11, marks=pytest.mark.exhaustive)],
+    [
+        ("direct", 2),
+        pytest.param("cg", 11, marks=pytest.mark.exhaustive),
+        pytest.param("svrg", 11, marks=pytest.mark.exhaustive),
+    ],
 )
 def test_worker_failure_does_not_change_result(client, solver, fatal_read, tmp_path):
     """The worker that performs read number `fatal_read` exits, in the first or a later pass."""

@@ -8,6 +8,8 @@ from sklearn_sgdridge._data import EXACT_GRAM, GramSpec, LocalMatrix, RowBlock
 from sklearn_sgdridge._data.dense.block import DenseBlock
 from sklearn_sgdridge._runtime import ThreadPoolContext, add_product, add_upper_gram
 
+from ...covering import mark_exhaustive
+
 SHAPES = [(2, 2), (7, 3), (33, 8), (130, 9), (1101, 31), (70, 203), (13, 601)]
 
 
@@ -57,7 +59,7 @@ def test_passes_match_numpy(order, is_transposed):
             assert_close(actual, expected)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int16, np.uint8, bool])
+@pytest.mark.parametrize("dtype", [np.float32, np.int16, *mark_exhaustive(np.uint8, bool)])
 def test_vector_loads_convert_each_dtype(dtype):
     blocks = create_blocks((130, 11), "C", dtype=dtype)
     if dtype is np.int16:

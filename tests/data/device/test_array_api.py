@@ -37,6 +37,8 @@ from sklearn_sgdridge._data.local_matrix import select_block_class
 from sklearn_sgdridge.inference import summarize_coefficients
 from tests.reference import compute_relative_error, make_regression_data, solve_reference
 
+from ...covering import mark_exhaustive
+
 ESTIMATORS = [SGDRidge(), SGDRidgeCV(), SGDRidgeClassifier(), SGDRidgeClassifierCV()]
 
 
@@ -391,7 +393,7 @@ def jax():
     jax.config.update("jax_enable_x64", original)
 
 
-@pytest.fixture(params=["strict", "jax"])
+@pytest.fixture(params=["strict", *mark_exhaustive("jax")])
 def to_float32_device(request):
     """Return a converter to a device without float64."""
     if request.param == "jax":

@@ -33,6 +33,7 @@ from threadpoolctl import threadpool_limits
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeCV
 
+from ...covering import mark_exhaustive
 from ...reference import compute_relative_error, to_dense
 from ..problems import make_problem, predict_out_of_fold, refit_reference
 
@@ -96,7 +97,7 @@ def test_estimator_checks(estimator, check):
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("solver", ["auto", "cg", "svrg"])
+@pytest.mark.parametrize("solver", ["auto", "cg", *mark_exhaustive("svrg")])
 @pytest.mark.parametrize(
     "option", ["none", "scale_alpha", "fit_intercept", "positive", "penalty_factor", "targets"]
 )
@@ -110,13 +111,27 @@ def test_options_with_weights(option, solver, shape, layout):
     }.get(option, {})
     model = SGDRidgeCV(ALPHAS[:4], cv=3, solver=solver, tol=1e-8, random_state=0, **options)
     assert_matches_reference(model.fit(layout(X), y, weights), X, y, weights)
+    if (option, shape) == ("penalty_factor", "wide"):
+        # With unpenalized columns in wide data, an iterative solver cannot bound its error.
+        assert (model.solver_, model.n_iter_) == ("direct", 1)
+        return
     # A named solver falls back to "direct" if it is still slow after 200 epochs.
     has_fallback = shape != "tall" and model.solver_ == "direct" and model.n_iter_ > 200
     assert has_fallback or model.solver_ == ("direct" if solver == "auto" else solver)
 
 
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_named_solver_runs_on_wide_data_with_nonzero_penalty_factors(layout):
+    X, y, weights = make_problem(*SHAPES["wide"], density=0.5)
+    factors = (1 + np.arange(X.shape[1]) % 20) / 4
+    model = SGDRidgeCV([0.3, 3], cv=3, solver="cg", tol=1e-8, penalty_factor=factors)
+    model.set_params(random_state=0).fit(layout(X), y, weights)
+    assert_matches_reference(model, X, y, weights)
+    assert model.solver_ == "cg"
+
+
 @pytest.mark.parametrize("solver", ["cg", "svrg", "sdca"])
-@pytest.mark.parametrize("shape", [(200, 20), (60, 300)], ids=["tall", "wide"])
+@pytest.mark.parametrize("shape", [(200, 20), *mark_exhaustive((60, 300))], ids=["tall", "wide"])
 def test_iterative_path_meets_default_tol_and_uses_warm_starts(solver, shape):
     X, y, _ = make_problem(*shape, density=0.1)
     options = {"solver": solver, "random_state": 0}
@@ -439,7 +454,7 @@ def test_error_leaves_model_unchanged(params, data, message):
     assert all(getattr(model, name) is value for name, value in before.items())
 
 
-@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array, *mark_exhaustive(np.asfortranarray)])
 @pytest.mark.parametrize("solver", ["auto", "cg", "svrg"])
 def test_training_folds_are_not_copied(solver, layout):
     X, y, _ = make_problem(20_000, 200, density=0.5)

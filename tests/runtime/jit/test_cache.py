@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from ...covering import mark_exhaustive, mark_exhaustive_except
 from ...subprocesses import PACKAGE, run_python
 
 KERNEL_SOURCE = """
@@ -114,7 +115,7 @@ def test_failed_write_leaves_no_file(root):
     assert not [*root.rglob("*.nbc"), *root.rglob("*.tmp")]
 
 
-@pytest.mark.parametrize("directory", ["sample", "configured"])
+@pytest.mark.parametrize("directory", ["sample", *mark_exhaustive("configured")])
 def test_read_only_cache_is_used(root, directory):
     environment = {"NUMBA_CACHE_DIR": str(root / directory)} if directory == "configured" else {}
     assert call_kernel(root, READ_ONLY, **environment) == COMPILED
@@ -130,13 +131,7 @@ def test_user_cache_is_used_if_package_is_not_writable(root):
     assert call_kernel(root) == LOADED
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        pytest.param(name, marks=() if name == "_cache" else pytest.mark.exhaustive)
-        for name in NUMBA_CHANGES
-    ],
-)
+@pytest.mark.parametrize("change", mark_exhaustive_except(NUMBA_CHANGES, "_cache"))
 def test_changed_numba_api_only_costs_compilation(root, change):
     pattern, replacement = NUMBA_CHANGES[change]
     setup = EDIT_NUMBA.format(pattern=pattern, replacement=replacement)
@@ -147,6 +142,7 @@ def test_changed_numba_api_only_costs_compilation(root, change):
     assert second in (COMPILED, LOADED)
 
 
+@pytest.mark.exhaustive
 def test_estimator_caches_its_kernels_and_survives_truncation(tmp_path):
     code = """
         from numba.core import event

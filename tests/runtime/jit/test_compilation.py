@@ -60,6 +60,7 @@ def test_compiler_runs_outside_main_thread():
     assert threading.main_thread() not in compiler_threads
 
 
+@pytest.mark.exhaustive
 def test_decorators_return_python_functions_with_jit_disabled():
     code = """
         from sklearn_sgdridge._runtime.jit import compile_helper, compile_kernel
@@ -75,9 +76,9 @@ def test_decorators_return_python_functions_with_jit_disabled():
 @pytest.mark.parametrize(
     ("solver", "shape", "convert"),
     [
-        ("auto", (3000, 40), "sp.csr_array"),
-        ("auto", (8192, 32), "np.asarray"),
-        ("sgd", (100, 4), "np.asarray"),
+        pytest.param("auto", (3000, 40), "sp.csr_array", marks=pytest.mark.exhaustive),
+        pytest.param("auto", (8192, 32), "np.asarray", marks=pytest.mark.exhaustive),
+        pytest.param("sgd", (100, 4), "np.asarray", marks=pytest.mark.exhaustive),
         ("sdca", (100, 4), "sp.csr_array"),
     ],
     ids=["sparse", "large dense", "sgd", "sdca"],

@@ -18,6 +18,7 @@ from sklearn_sgdridge._solvers.selection.condition_estimate import estimate_cond
 from sklearn_sgdridge._solvers.selection.methods import FLOAT32_GRAM, METHODS, _select_float32_gram
 from sklearn_sgdridge._solvers.task import Step
 
+from ...covering import mark_exhaustive
 from ...reference import assert_optimal
 
 CONFIG = SolverConfig(RandomSource.from_seed(0))
@@ -80,8 +81,8 @@ def test_float32_gram_matrix_is_kept_below_its_rounding_level(has_null_space, mo
     assert_optimal(model, X, y)
 
 
-@pytest.mark.parametrize("scale", [1e-21, 1e-25, 1e-30, 1e19])
-@pytest.mark.parametrize("shape", [(500, 6000), (6000, 500)], ids=str)
+@pytest.mark.parametrize("scale", [1e-21, 1e19, *mark_exhaustive(1e-25, 1e-30)])
+@pytest.mark.parametrize("shape", [(6000, 500), *mark_exhaustive((500, 6000))], ids=str)
 def test_values_whose_float32_products_underflow_or_overflow(shape, scale):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=shape), rng.normal(size=shape[0])

@@ -14,6 +14,7 @@ from sklearn_sgdridge.__main__ import main
 from sklearn_sgdridge.datasets import load_demo
 from sklearn_sgdridge.metrics import accuracy_within
 
+from ...covering import mark_exhaustive
 from ...reference import compute_relative_error, solve_reference
 
 X_TRAIN, X_TEST, Y_TRAIN, Y_TEST = load_demo()
@@ -30,7 +31,7 @@ def test_demo_data():
     assert shapes == [(200, 5), (40, 5), (200,), (40,)]
 
 
-@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array, *mark_exhaustive(np.asfortranarray)])
 def test_reproduces_article_results(layout):
     model = make_article_model().fit(layout(X_TRAIN), Y_TRAIN)
     assert model.coef_.round(4).tolist() == [-0.2614, 0.0331, -0.0457, 0.0351, -0.1129]

@@ -13,6 +13,7 @@ from sklearn.metrics import mean_squared_error
 
 from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier
 
+from ...covering import mark_exhaustive
 from ...reference import make_regression_data
 from .test_sgd_preconditioned import PROBLEMS, compute_gap, compute_objective
 
@@ -37,7 +38,9 @@ def compute_early_stopping_mse(X, y, X_val, y_val, weights=None, **parameters):
 
 
 @pytest.mark.parametrize("max_iter", [1, 3])
-@pytest.mark.parametrize("problem", ["raw columns", "square", "wide", "text", "outliers"])
+@pytest.mark.parametrize(
+    "problem", ["raw columns", "wide", *mark_exhaustive("square", "text", "outliers")]
+)
 def test_warm_start_epochs_converge_at_the_automatic_rate(problem, max_iter):
     X, y = PROBLEMS[problem]()
     model = SGDRidge(**ONE_EPOCH).set_params(max_iter=max_iter)
@@ -80,7 +83,7 @@ def test_warm_start_epochs_are_deterministic_across_pickling(learning_rate):
     assert_array_equal(restored.coef_, model.coef_)
 
 
-@pytest.mark.parametrize("degree", [5, 15, 40, 90])
+@pytest.mark.parametrize("degree", [15, *mark_exhaustive(5, 40, 90)])
 def test_early_stopping_regularizes_like_a_numeric_rate(degree):
     problems = [make_polynomial_data(seed, degree) for seed in range(10)]
     automatic = np.array([compute_early_stopping_mse(*data) for data in problems])
