@@ -14,7 +14,8 @@ from .leave_one_out.validation import LeaveOneOut
 from .path import RidgePath
 from .row_passes import summarize_targets
 
-# The predictions or coefficients that a scorer is given at a time: 32 MiB, or a quarter of X.
+# A scorer is given predictions or coefficients in batches of BATCH_FRACTION of the size of X, but
+# of at least MIN_BATCH_VALUES (32 MiB).
 MIN_BATCH_VALUES, BATCH_FRACTION = 2**22, 0.25
 # The metrics that need no predictions, from the squared errors, total squares and total weight.
 SQUARED_ERROR_METRICS: dict[str, Callable[[Array, Array, float], Array]] = {
@@ -100,11 +101,13 @@ class Evaluator:
         if isinstance(validation, LeaveOneOut):
             return scorer.score_predictions(None, alphas, validation.predict(alphas))[None]
         if self.options.is_pooled:
-            predictions = validation.predict(alphas)
-            rows = np.sort(np.concatenate([split.test for split in validation.splits]))
-            if len(rows) == matrix.shape.n_samples:  # X needs no copy
-                return scorer.score_predictions(None, alphas, predictions)[None]
-            return scorer.score_predictions(rows, alphas, predictions[..., rows])[None]
+            rows = np.concatenate([split.test for split in validation.splits])
+            if (count_rows(rows, matrix.shape.n_samples) == 1).all():  # X needs no copy
+                return scorer.score_predictions(None, alphas, validation.predict(alphas))[None]
+            # A row that is in several test folds has a prediction from each.
+            parts = validation.map_folds(lambda path, test: path.predict(matrix, test, alphas))
+            order = np.argsort(rows, kind="stable")
+            return scorer.score_predictions(rows[order], alphas, np.dstack(parts)[..., order])[None]
 
         def score_fold(path: RidgePath, rows: Array) -> Array:
             if not matrix.shape.is_local:

@@ -180,10 +180,11 @@ def run_online_loop(model, X, y):
 
 @pytest.mark.parametrize("n_samples", [37, 193])
 def test_small_penalty_beside_uncentered_timestamps_stays_exact(n_samples):
-    X, y = make_nearly_dependent_data(n_samples)
-    X = 1e-3 * X
-    X[:, 4] = 1.7e9 + 30 * np.arange(n_samples)
-    X[:, 5] += X[:, 4]
+    rng = np.random.default_rng(0)
+    start = 1.7e9 + np.cumsum(rng.exponential(30, n_samples))
+    duration, (a, b, c, noise) = rng.exponential(5, n_samples), rng.normal(size=(4, n_samples))
+    X = np.column_stack([start, start + duration, np.exp(10 + c), a, a + 1e-6 * b, 1e-4 * c])
+    y = 0.3 * duration + X[:, 2:] @ [1e-4, 1, 2, 1e3] + noise
     model = SGDRidge(1e-4, fit_intercept=False)
     run_online_loop(model, X, y)
     expected = solve_high_precision(X, y, 1e-4, np.ones(n_samples), None, False)

@@ -16,25 +16,26 @@ from ..._data import NO_TARGETS, Minibatch, MinibatchSampler
 from ..._linalg import divide_safely
 from ..._runtime import raise_if_cancelled
 from ..._types import Array
+from ..cg.error_estimate import estimate_null_space
 from ..cg.solver import ConjugateGradientSolver
 from ..cg.state import ConjugateGradientState
 from ..result import SolverResult
 from ..systems import RidgeSystem
 from ..task import SolverTask
-from .gap import measure_decrease
+from .gap import MAX_GAP_ITERATIONS, measure_decrease
 from .preconditioning import build_sgd_preconditioner
 
 # On the `sgd` benchmark's problems, 4 to 32 minibatches took the same number of epochs to within
 # a fifth. A preconditioner with no Gram matrix costs up to half a pass in each step, so gets fewer.
 N_BATCHES, N_BATCHES_WITHOUT_GRAM = 8, 4
-# The step size falls by this factor in each epoch. On the same problems, 0.8 and rules that adapt
-# to the line search took more epochs. The minimum keeps the displacement from underflowing.
+# Each epoch multiplies the step size by STEP_DECAY. On the same problems, 0.8 and rules that adapt
+# to the line search took more epochs. MIN_STEP_FRACTION keeps the displacement from underflowing.
 STEP_DECAY, MIN_STEP_FRACTION = 0.7, 1e-10
 # The step is stable up to twice the reciprocal of the curvature, so a rough estimate is enough.
 N_POWER_ITERATIONS = 3
-# The squared preconditioned gradient, over the objective, below which a plateau may begin. With a
-# spectral approximation a digit costs two epochs, and the lower one keeps the demo's coefficients
-# within 3e-4 of Ridge's for each of 300 seeds.
+# A plateau may begin once the squared preconditioned gradient is below GRADIENT_TOLERANCE times the
+# objective. With a spectral approximation a digit costs two epochs, so SPECTRAL_GRADIENT_TOLERANCE
+# applies: it keeps the demo's coefficients within 3e-4 of Ridge's for each of 300 seeds.
 GRADIENT_TOLERANCE, SPECTRAL_GRADIENT_TOLERANCE = 1e-4, 5e-6
 # A sketch with four buckets for each feature understates the gap by up to (1 + 1/2)**2.
 GAP_MARGIN = 2.25
@@ -93,6 +94,23 @@ class PreconditionedSGD(ConjugateGradientSolver):
         state = ConjugateGradientState(system, preconditioner, self.state.W.copy(), self.state.R)
         decrease, is_undecided = measure_decrease(state, limit)
         return np.where(is_undecided, GAP_MARGIN, 1) * decrease
+
+    def measure_null_space_penalty(self, limit: Array) -> Array:
+        """Return the penalty (k,) that may lie in directions that the steps cannot correct.
+
+        A preconditioner that scales columns unequally moves W out of the row space of X. That
+        leaves the training error unchanged. An excess known to be below `limit` (k,) counts as 0.
+        """
+        system, preconditioner, state = self.system, self.preconditioner, self.state
+        terms = system.penalty * state.W**2
+        bound = np.fmin(
+            preconditioner.condition_bound * state.preconditioned_norm**2, terms.sum(axis=1)
+        )
+        is_safe = preconditioner.is_spectral_approximation or preconditioner.has_common_scale
+        if is_safe or (bound <= limit).all():
+            return np.zeros(len(limit))
+        columns = estimate_null_space(system, preconditioner, MAX_GAP_ITERATIONS, seed=0).columns
+        return np.minimum(bound, terms[:, columns].sum(axis=1))
 
     def _take_steps(self, state: ConjugateGradientState, indices: range, step_size: float) -> None:
         """Step on those minibatches, and move `state` by a line search on the displacement."""

@@ -8,8 +8,10 @@ from ..._preconditioners import (
     HessianDiagonal,
     LowRankPreconditioner,
     Preconditioner,
+    SketchedGramPreconditioner,
 )
 from ..cg.preconditioning import build_gram_preconditioner
+from ..direct.closed_form import factorize_system
 from ..selection.cost_model import CostModel, is_gram_feasible
 from ..systems import PrimalSystem
 from ..task import SolverTask
@@ -17,9 +19,9 @@ from ..task import SolverTask
 # A sparse row has at most about this many entries in the preconditioner's dense block, which then
 # costs a few passes. On text, the block that "cg" takes cost 40 passes and saved two epochs.
 MAX_BLOCK_ENTRIES = 24
-# Up to 32 MiB of wide rows are their own preconditioner, at a setup of under a second. With a weak
-# penalty they took 15 epochs where a sketch of a quarter of them took hundreds. Sparse rows lose
-# their cheap epochs as a dense copy, so their limit is lower.
+# Wide rows of up to MAX_COPIED_VALUES (32 MiB) are their own preconditioner, at a setup of under a
+# second. With a weak penalty they took 15 epochs where a sketch of a quarter of them took hundreds.
+# Sparse rows lose their cheap epochs as a dense copy, so their limit is MAX_COPIED_SPARSE_VALUES.
 MAX_COPIED_VALUES, MAX_COPIED_SPARSE_VALUES = 2**22, 2**20
 # The epochs are about as many with either Gram matrix. The exact one also serves `partial_fit`, so
 # a sketch must be this much faster to form.
@@ -46,11 +48,12 @@ def build_sgd_preconditioner(task: SolverTask) -> Preconditioner:
         HessianDiagonal(system.diagonal, system.penalty[0]),
         matrix.describe_weighted_rows(),
     )
-    if (spec := task.step.gram_spec) is not None:
+    if task.step.gram_spec is not None:
         if preconditioner := build_gram_preconditioner(task):
             return preconditioner
-        gram = system.get_gram(spec)  # it is singular, and as a block it gets jitter
-        return DiagonalPreconditioner(hessian, system.size, lambda j: gram[np.ix_(j, j)], False)
+        # It is singular, and jitter would move the iterate out of the row space of X.
+        if factorization := factorize_system(system):
+            return SketchedGramPreconditioner(factorization, np.inf, 1.0)
     if _can_copy_rows(shape):
         rows = matrix.read_centered()[:, : system.size]
         # The tail of the spectrum is estimated from a sketch's last rows, and here there is none.
@@ -63,8 +66,11 @@ def build_sgd_preconditioner(task: SolverTask) -> Preconditioner:
         if shape.n_entries > MAX_BLOCK_ENTRIES * shape.n_samples:
             block_size = min(block_size, MAX_BLOCK_ENTRIES)
         return DiagonalPreconditioner(hessian, block_size, system.compute_block_gram, False)
-    if shape.n_features >= shape.n_samples:
-        hessian = hessian._replace(null_space_columns=np.ones(system.size, bool))
+    if shape.n_features < shape.n_samples:
+        preconditioner = LowRankPreconditioner(hessian, sketch)
+        if not preconditioner.is_rank_deficient:  # as it is if few rows are repeated
+            return preconditioner
+    hessian = hessian._replace(null_space_columns=np.ones(system.size, bool))
     return LowRankPreconditioner(hessian, sketch)
 
 
