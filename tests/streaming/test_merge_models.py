@@ -179,7 +179,9 @@ class StreamMachine(RuleBasedStateMachine):
 
 
 TestStreamMachine = StreamMachine.TestCase
-TestStreamMachine.settings = settings(max_examples=15, stateful_step_count=15)
+TestStreamMachine.settings = settings(
+    max_examples=settings().max_examples * 3 // 8, stateful_step_count=15
+)
 
 
 def test_fits_and_streams_with_different_seeds_merge():
@@ -187,8 +189,3 @@ def test_fits_and_streams_with_different_seeds_merge():
     fitted = SGDRidge(keep_statistics=True, random_state=0).fit(X[:20], y[:20])
     stream = SGDRidge(random_state=1).partial_fit(X[20:], y[20:])
     assert_allclose(merge_models([fitted, stream]).coef_, SGDRidge().fit(X, y).coef_)
-
-
-TestStreamMachine.settings = settings(
-    max_examples=settings().max_examples * 3 // 8, stateful_step_count=15
-)
