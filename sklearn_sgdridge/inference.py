@@ -1,7 +1,7 @@
 """Standard errors and intervals for the coefficients."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -30,6 +30,13 @@ COV_TYPES = "nonrobust", "HC1", "cluster"
 WEIGHT_TYPES = "precision", "frequency"
 
 
+class _Estimates(NamedTuple):
+    coef: Array  # (k, 1 + d), with the intercept first
+    variances: Array  # (k, 1 + d)
+    dof: Array  # (k,)
+    has_intercept: bool
+
+
 def summarize_coefficients(
     model: Any,
     confidence: float = 0.95,
@@ -53,7 +60,7 @@ def summarize_coefficients(
     confidence : float, default=0.95
         The probability of each interval, above 0 and below 1.
     X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features), default=None
-        The training rows, as `model` got them. Other rows raise an error.
+        The training rows, as `model` got them. A mismatch raises an error.
     y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
         Their targets.
     sample_weight : float or array-like of shape (n_samples,), default=None
@@ -104,7 +111,7 @@ def summarize_coefficients(
     elif not (X is None and y is None and sample_weight is None):
         raise ValueError("X and y must be passed together, and sample_weight only with them.")
     estimates = _estimate_errors(estimator, rows, cov_type, groups, weight_type)
-    return _build_table(*estimates, get_feature_names(model), confidence)
+    return _build_table(estimates, get_feature_names(model), confidence)
 
 
 def _check_option(name: str, value: Any, options: tuple[str, ...]) -> None:
@@ -115,8 +122,7 @@ def _check_option(name: str, value: Any, options: tuple[str, ...]) -> None:
 @run_on_snapshot
 def _estimate_errors(
     estimator: Any, rows: tuple[Any, Any, Any] | None, cov_type: str, groups: Any, weight_type: str
-) -> tuple[Array, Array, Array, bool]:
-    """Return [intercept | coef] and its variances (k, 1 + d), their dof (k,) and fit_intercept."""
+) -> _Estimates:
     with ThreadPoolContext():
         if rows is None:
             posterior = get_posterior(estimator, weight_type)
@@ -126,21 +132,20 @@ def _estimate_errors(
             variances, dof = posterior.compute_coef_variances(), posterior.residual_dof
         else:
             matrix = matrix.with_row_offsets()
-            n_samples, get_row_decay = matrix.shape.n_samples, None
+            n_samples, half_life = matrix.shape.n_samples, get_half_life(estimator) or np.inf
             if groups is not None:
                 groups = encode_groups(to_host(compute_if_dask(groups, "groups")), n_samples)
-            if weight_type == "frequency":
-                half_life = get_half_life(estimator) or np.inf
-                get_row_decay = partial(compute_row_decay, half_life, n_samples=n_samples)
-            variances, dof = compute_robust_variances(matrix, posterior, groups, get_row_decay)
+            get_row_decay = partial(compute_row_decay, half_life, n_samples=n_samples)
+            variances, dof = compute_robust_variances(
+                matrix, posterior, groups, get_row_decay, weight_type
+            )
     coef = np.array(estimator.coef_, np.float64, ndmin=2)
     coef = np.column_stack([np.broadcast_to(estimator.intercept_, len(coef)), coef])
-    return coef, variances, dof, bool(posterior.intercept_variance)
+    return _Estimates(coef, variances, dof, has_intercept=posterior.intercept_variance > 0)
 
 
-def _build_table(
-    coef: Array, variances: Array, dof: Array, has_intercept: bool, names: Any, confidence: float
-) -> dict[str, Array]:
+def _build_table(estimates: _Estimates, names: Any, confidence: float) -> dict[str, Array]:
+    coef, variances, dof, has_intercept = estimates
     features = [f"x{index}" for index in range(coef.shape[1] - 1)] if names is None else list(names)
     if has_intercept:
         features.insert(0, "intercept")

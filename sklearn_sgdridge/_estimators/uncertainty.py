@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import EXACT_GRAM, DesignMatrix, StatisticsMatrix, to_host
+from .._data import EXACT_GRAM, DesignMatrix, StatisticsMatrix, SufficientStatistics, to_host
 from .._inference import (
     Penalty,
     Posterior,
@@ -26,6 +26,8 @@ from .training_data import prepare_training_data
 MAX_STANDARDIZED_ERROR = 0.25
 # `tol` bounds an estimate of the error, and rounding errors add up over the columns.
 ERROR_MARGIN = 10
+# Above the effect of rounding y or the weights to float32.
+SUM_TOLERANCE = 1e-6
 INEXACT_SOLVERS = "sgd", "approximate"
 
 
@@ -42,8 +44,7 @@ def get_posterior(model: Any, weight_type: str = "precision") -> Posterior:
     if posterior is None:
         raise ValueError(
             "Standard errors need exact statistics of the training rows. Fit with "
-            "keep_statistics=True, or pass X and y to summarize_coefficients. partial_fit with "
-            "SGD steps discards those statistics."
+            "keep_statistics=True, or pass X and y to summarize_coefficients."
         )
     _warn_if_inexact(model, posterior)
     return posterior
@@ -98,7 +99,7 @@ def _get_solved_model(model: Any) -> Any:
 
 
 def _compute_stream_posterior(stream: GramStream, weight_type: str) -> Posterior | None:
-    """A plain fit sets no alphas: whether its statistics are exact depends on their size."""
+    """Return None after a plain fit, whose statistics are exact only at some sizes."""
     if (statistics := stream.statistics) is None or stream.alphas is None:
         return None
     matrix, factors = StatisticsMatrix(statistics, stream.fit_intercept), stream.penalty_factor
@@ -115,6 +116,7 @@ def _check_training_rows(
     statistics, fitted = matrix.statistics, np.atleast_2d(to_host(model.coef_))
     coef, d = fitted.astype(np.float64), fitted.shape[1]
     excess = measure_excess(matrix, posterior, penalty, coef, to_host(model.intercept_))
+    # The norm of the error in the predictions that rounding the model, and `tol`, can explain.
     terms = np.abs(coef) @ statistics.column_norms[:d] + statistics.column_norms[d:]
     errors = np.finfo(np.result_type(fitted, np.float32)).eps * terms
     errors += max(tol, DEFAULT_TOLERANCE) * np.sqrt(statistics.sum_squares[d:])
@@ -122,12 +124,28 @@ def _check_training_rows(
     if getattr(model, "solver_", None) in INEXACT_SOLVERS:
         minimum = statistics.sum_squares[d:] - np.vecdot(posterior.coef, statistics.cross_products)
         limits += MAX_NUMERIC_RATE_GAP * minimum
-    if not (excess <= limits).all():
+    if not ((excess <= limits).all() and _has_same_sums(model, statistics)):
         raise ValueError(
-            "X, y and sample_weight are not the rows of the fit: the gradient of the objective is "
-            "not zero on them. Pass the same rows and weights, and keep the model's parameters. "
-            "A fit that has not converged causes this too."
+            "X, y and sample_weight are not the rows of the fit: their sums differ, or the "
+            "gradient of the objective is not zero on them. Pass the same rows and weights, and "
+            "keep the model's parameters. Other causes are early_stopping, a fit that has not "
+            "converged, and a step whose fit_transform differs from transform, as TargetEncoder's."
         )
+
+
+def _has_same_sums(model: Any, statistics: SufficientStatistics) -> bool:
+    """Compare the sums that the model keeps. Repeated rows, for one, have no gradient."""
+    if (stream := vars(model).get("_stream")) is None:
+        return True
+    kept, targets = stream.get_column_sums(), slice(-len(statistics.cross_products), None)
+    if not np.isclose(kept.total_weight, statistics.total_weight, SUM_TOLERANCE, 0):
+        return False
+    if not len(kept.sum_squares) or model.solver_ in INEXACT_SOLVERS:  # those may be estimates
+        return True
+    rounding = SUM_TOLERANCE**2 * statistics.column_norms[targets] ** 2
+    return np.allclose(
+        kept.sum_squares[targets], statistics.sum_squares[targets], SUM_TOLERANCE, rounding
+    )
 
 
 def _warn_if_inexact(model: Any, posterior: Posterior) -> None:

@@ -69,14 +69,22 @@ class Posterior(NamedTuple):
         diagonals = np.array([np.vecdot(root, root) for root, _, _ in self.inverses])
         is_unidentified = [inverse.null_vectors.any(axis=1) for inverse in self.inverses]
         leverages = np.where(is_unidentified, np.inf, diagonals)[self.inverse_indices]
-        at_zero = self._compute_leverages(np.zeros((1, leverages.shape[1])))
-        return _scale_finite(np.hstack([at_zero.T, leverages]), self.noise_variances[:, None])
+        at_zero = np.array([self._compute_intercept_leverage(each) for each in self.inverses])
+        leverages = np.column_stack([at_zero[self.inverse_indices], leverages])
+        return _scale_finite(leverages, self.noise_variances[:, None])
 
     def compute_prediction_std(self, X: Matrix) -> Array:
         """Return the standard deviation of a new row of the mean weight, (n,) or (n, k)."""
         leverages = self._compute_leverages(X) + 1 / self.mean_weight
         std = np.sqrt(_scale_finite(leverages, self.noise_variances))
         return std[:, 0] if std.shape[1] == 1 else std
+
+    def _compute_intercept_leverage(self, inverse: Inverse) -> float:
+        """Unlike a row to predict, the row of zeros has not been rounded."""
+        mean, null = np.add(*self.mean), inverse.null_vectors
+        if (np.abs(mean @ null) > MIN_NULL_SHARE * (1 + np.abs(mean) @ np.abs(null))).any():
+            return np.inf
+        return self.intercept_variance + float(np.sum((mean @ inverse.root) ** 2))
 
     def _compute_leverages(self, X: Matrix) -> Array:
         """Return the variance (n, k) of the fitted mean at each row, over the noise variance."""
@@ -109,14 +117,18 @@ def compute_posterior(matrix: DesignMatrix, penalty: Penalty, n_observations: fl
     statistics, n_intercepts = matrix.statistics, 1 if matrix.fit_intercept else 0
     d, k, total_weight = statistics.n_features, len(penalty.alphas), statistics.total_weight
     distinct_alphas, inverse_indices = np.unique(penalty.alphas, return_inverse=True)
-    coef, residuals, inverses = np.empty((k, d)), np.empty((3, k)), []
+    coef, sums, inverses = np.empty((k, d)), np.empty((3, k)), []
     for index, alpha in enumerate(distinct_alphas.tolist()):
         targets, diagonal = np.flatnonzero(inverse_indices == index), alpha * penalty.factors
-        root, coef[targets] = invert_gram(statistics, alpha, penalty.factors, targets)
-        inverses.append(Inverse(root, _find_null_vectors(statistics, root, diagonal), diagonal))
+        root, coef[targets], is_independent = invert_gram(
+            statistics, alpha, penalty.factors, targets
+        )
+        null_vectors = _find_null_vectors(statistics, root, diagonal)
+        null_vectors[is_independent] = 0  # rounding, from columns of very different scales
+        inverses.append(Inverse(root, null_vectors, diagonal))
         n_free = n_observations - n_intercepts
-        residuals[:, targets] = _measure_residuals(matrix, inverses[-1], coef, targets, n_free)
-    squares, traces, square_traces = residuals
+        sums[:, targets] = _measure_residuals(matrix, inverses[-1], coef, targets, n_free)
+    squares, traces, square_traces = sums
     if not (traces > 0).all():
         raise ValueError(
             f"The noise variance needs more observations than the model's "

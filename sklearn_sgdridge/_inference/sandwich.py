@@ -47,7 +47,8 @@ class Influence(NamedTuple):
 
 def encode_groups(groups: Any, n_samples: int) -> Array:
     """Return each row's group as an index (n,)."""
-    labels = np.asarray(groups)
+    # As objects, a list keeps a NaN among strings from becoming the label "nan".
+    labels = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
     if labels.shape not in ((n_samples,), (n_samples, 1)):
         raise ValueError(f"groups must have shape ({n_samples},), got {labels.shape}.")
     try:
@@ -63,20 +64,17 @@ def compute_robust_variances(
     matrix: DesignMatrix,
     posterior: Posterior,
     groups: Array | None,
-    get_row_decay: Callable[[Array], Array] | None,
+    get_row_decay: Callable[[Array], Array],
+    weight_type: str,
 ) -> tuple[Array, Array]:
     """Return the variances (k, 1 + d) of intercept and coefficients, and their dof (k,).
 
-    Without `groups` it is HC1. `get_row_decay` is given only if the weights are frequencies.
+    Without `groups` it is HC1. `get_row_decay` maps row indices to their factors in the weights.
     """
     n, dof = posterior.n_observations, posterior.residual_dof
     corrections = n / posterior.residual_traces
     if groups is not None:
-        n_groups = np.count_nonzero(matrix.map_reduce(partial(_count_groups, groups), add_results))
-        if n_groups < 2:
-            raise ValueError(
-                f"groups must have at least 2 groups of nonzero weight, got {n_groups}."
-            )
+        n_groups = _count_effective_groups(matrix, groups, get_row_decay)
         corrections = n_groups / (n_groups - 1) * (n - 1) / posterior.residual_traces
         dof = np.full(len(dof), n_groups - 1.0)
     variances, mean = posterior.compute_coef_variances(), np.add(*posterior.mean)
@@ -87,7 +85,7 @@ def compute_robust_variances(
             columns = np.column_stack([transform, posterior.coef[target]])
             influence = Influence(target, columns, posterior.intercept_variance)
             if groups is None:
-                sum_block = partial(_sum_row_squares, influence, get_row_decay)
+                sum_block = partial(_sum_row_squares, influence, get_row_decay, weight_type)
                 squares = matrix.map_reduce(sum_block, add_results)
             else:
                 squares = _sum_group_squares(matrix, influence, groups)
@@ -97,17 +95,31 @@ def compute_robust_variances(
     return variances, dof
 
 
-def _count_groups(groups: Array, block: RowBlock) -> Array:
-    own = groups[block.get_matrix_indices(block.list_weighted_rows())]
-    return np.bincount(own, minlength=groups.max() + 1)
+def _count_effective_groups(
+    matrix: DesignMatrix, groups: Array, get_row_decay: Callable[[Array], Array]
+) -> float:
+    """Return the effective sample size of the groups' mean decay: their number, without decay."""
+    counts, sums = matrix.map_reduce(partial(_sum_group_decay, groups, get_row_decay), add_results)
+    decay = sums[counts > 0] / counts[counts > 0]
+    if (n_groups := float(decay.sum() ** 2 / np.sum(decay**2))) < 2:
+        raise ValueError(f"groups must have at least 2 groups with weight, got {n_groups:.3g}.")
+    return n_groups
+
+
+def _sum_group_decay(
+    groups: Array, get_row_decay: Callable[[Array], Array], block: RowBlock
+) -> tuple[Array, Array]:
+    rows, n_groups = block.get_matrix_indices(block.list_weighted_rows()), groups.max() + 1
+    own = groups[rows]
+    return np.bincount(own, minlength=n_groups), np.bincount(own, get_row_decay(rows), n_groups)
 
 
 def _sum_row_squares(
-    influence: Influence, get_row_decay: Callable[[Array], Array] | None, block: RowBlock
+    influence: Influence, get_row_decay: Callable[[Array], Array], weight_type: str, block: RowBlock
 ) -> Array:
     rows = block.list_weighted_rows()
     counts = np.ones(len(rows))
-    if get_row_decay is not None and block.weights is not None:
+    if weight_type == "frequency" and block.weights is not None:
         counts = block.weights[rows] / get_row_decay(block.get_matrix_indices(rows))
     total = np.zeros(len(influence.transform) + 1)
     for positions, values in influence.iter_tiles(block, rows):

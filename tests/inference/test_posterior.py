@@ -229,6 +229,7 @@ DEPENDENT_COLUMNS = {
     "constant": (lambda X: np.full((len(X), 1), 0.1), ["intercept"]),
     "multiple": (lambda X: 2.0**30 * X[:, :1], ["x0"]),
     "sum": (lambda X: X[:, :1] + X[:, 1:2], ["x0", "x1"]),
+    "shifted": (lambda X: X[:, :1] + 2.0**-8, ["intercept", "x0"]),
     "one-hot": (lambda X: np.eye(3)[np.arange(len(X)) % 3], ["intercept"]),
 }
 
@@ -278,3 +279,15 @@ def test_search_keeps_statistics_on_request(parameters):
         search.set_params(keep_statistics="auto").fit(X, y).predict(X, return_std=True)
     table = summarize_coefficients(search, X=X, y=y)
     assert_allclose(table["upper"], summarize_coefficients(model)["upper"])
+
+
+def test_dependence_between_timestamps_and_a_duration_spares_other_columns():
+    rng = np.random.default_rng(0)
+    start, duration = 17 * 10**11 + rng.integers(10**11, size=500), rng.integers(10, size=500)
+    x, y = rng.normal(size=(2, 500))
+    X = np.column_stack([start, start + duration, duration, x])
+    std_error = summarize_coefficients(SGDRidge(0).fit(X, y), X=X, y=y)["std_error"]
+    assert np.isinf(std_error[1:4]).all()
+    X = X[:, [0, 2, 3]]
+    expected = summarize_coefficients(SGDRidge(0).fit(X, y), X=X, y=y)["std_error"]
+    assert std_error[4] == pytest.approx(expected[3], rel=1e-4)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -99,7 +100,7 @@ def test_only_the_rows_of_the_fit_are_accepted(solver, dtype):
     X, weights = (X + 100).astype(dtype), 1.0 + np.arange(500) % 5
     model = SGDRidge(100, solver=solver, random_state=0).fit(X, y, weights)
     assert np.isfinite(summarize(model, X, y, weights, "HC1", None).std_error).all()
-    others = [(X, y[::-1], weights), (X[:50], y[:50], weights[:50])]
+    others = [(X, y[::-1], weights), (X[:50], y[:50], weights[:50]), (X, y, 2 * weights)]
     if solver != "sgd":
         others += [(X, y, None), (X[5:], y[5:], weights[5:])]
     for rows in others:
@@ -135,7 +136,8 @@ def test_fixed_effects_need_no_dense_copy_and_no_rows_times_groups():
         ({"groups": np.arange(30)}, "must be passed together"),
         ({"cov_type": "cluster", "groups": np.arange(29)}, "groups must have shape"),
         ({"cov_type": "cluster", "groups": np.zeros(30)}, "at least 2 groups"),
-        ({"cov_type": "cluster", "groups": [np.nan, 1] * 15}, "groups contains NaN"),
+        ({"cov_type": "cluster", "groups": np.tile([np.nan, 1], 15)}, "groups contains NaN"),
+        ({"cov_type": "cluster", "groups": [np.nan, "a"] * 15}, "none missing"),
         ({"cov_type": "cluster", "groups": [None, "a"] * 15}, "none missing"),
         ({"X": np.ones((30, 2))}, "X has 2 features"),
         ({"y": np.ones((30, 2))}, "y has 2 targets"),
@@ -145,3 +147,20 @@ def test_invalid_arguments(arguments, message):
     X, y = make_regression_data(30, 3)
     with pytest.raises(ValueError, match=message):
         summarize_coefficients(SGDRidge().fit(X, y), **{"X": X, "y": y} | arguments)
+
+
+def test_other_rows_without_a_gradient_are_rejected():
+    X, y = make_regression_data(50, 3)
+    model = SGDRidge(0).fit(X, y)
+    for rows in (np.tile(X, (4, 1)), np.tile(y, 4)), (X, model.predict(X)):
+        with pytest.raises(ValueError, match="not the rows of the fit"):
+            summarize(model, *rows, None, "nonrobust", None)
+
+
+def test_forgotten_groups_do_not_count():
+    rng, groups = np.random.default_rng(0), np.arange(1000) // 10
+    X, y = rng.normal(size=(1000, 1)), rng.normal(size=1000)
+    table = summarize(SGDRidge(0, half_life=20).fit(X, y), X, y, None, "cluster", groups)
+    decay = 0.5 ** (np.arange(100) / 2)
+    expected = stats.t.ppf(0.975, decay.sum() ** 2 / np.sum(decay**2) - 1)
+    assert_allclose((table.upper - table.coef) / table.std_error, expected)

@@ -61,7 +61,8 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
         As in :class:`SGDRidge`.
     keep_statistics : bool or "auto", default="auto"
         If True, keep and save the exact statistics that ``predict(return_std=True)`` needs. They
-        cost another pass, take at most 8,192 features, and can reveal training rows.
+        cost another pass, take at most 8,192 features, and can reveal training rows. Otherwise none
+        are kept or saved.
     random_state : int or RandomState, default=None
         Seeds the stochastic solvers. It has no effect on the splits.
     verbose : int, default=0
@@ -188,7 +189,9 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if (stream := state.pop("_stream", None)) and self.keep_statistics is not False:
+        if (stream := state.pop("_stream", None)) and validate_parameter(
+            self, "keep_statistics"
+        ) is True:
             state["_stream"] = stream.to_dict()
         return state
 

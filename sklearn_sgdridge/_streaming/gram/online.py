@@ -130,7 +130,7 @@ class OnlineSolution(NamedTuple):
             return None
         alpha = float(settings.alphas[0]) * config.get_alpha_scale(statistics.total_weight)
         factors = np.ones(d) if config.penalty_factor is None else config.penalty_factor
-        root, coef = invert_gram(statistics, alpha, factors, np.arange(len(settings.alphas)))
+        root, coef, _ = invert_gram(statistics, alpha, factors, np.arange(len(settings.alphas)))
         if root.shape[1] < d:
             return None
         u, corrections = np.zeros((len(coef), d + 1)), np.empty((count_anchor_rows(d), d + 1))
