@@ -11,6 +11,8 @@ from .tile_reader import GRAM_TILE_ROWS, TILE_VALUES
 
 # Both sides of a transposed copy of this many rows stay in the cache.
 MIRROR_ROWS = 64
+# With fewer columns, BLAS is slower than NumPy's dot products of column pairs.
+MIN_BLAS_COLUMNS = 8
 # With fewer columns, NumPy's product is as fast as one in place, and cheaper to call.
 MIN_IN_PLACE_COLUMNS = 128
 # Products of this width keep all of BLAS's threads busy.
@@ -43,7 +45,10 @@ class TileProducts:
         if n_columns < MIN_IN_PLACE_COLUMNS:
             for item in items:
                 tile = fill_tile(item, 0)
-                self._sum += tile.T @ tile[:, :n_kept]
+                if n_columns < MIN_BLAS_COLUMNS:
+                    self._sum += np.vecdot(tile.T[:, None], tile.T[:n_kept])
+                else:
+                    self._sum += tile.T @ tile[:, :n_kept]
             return self._sum
         total, n_summed, flops = None, 0, 0
         for batch in batched(items, self.n_buffers):

@@ -7,9 +7,11 @@ have shape (m, size): one row for each right-hand side, which has its own alpha.
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy.linalg import blas
 
 from .._data import DesignMatrix, GramSpec, LocalMatrix, add_low_rank
 from .._linalg import (
+    CholeskyFactorization,
     ErrorNorms,
     Factorization,
     compute_norms,
@@ -83,6 +85,22 @@ class RidgeSystem(ABC):
         noise = estimate_sum_error(self.n_rows) * sizes
         norms = ErrorNorms(*inverse.estimate_rounding_error(W, noise), noise * self.norm_bound)
         return float(np.maximum.reduce(self.compute_relative_error(W, R, norms)))
+
+    def bound_rounding_error(self, inverse: Factorization, W: Array) -> float:
+        """Return at least `estimate_rounding_error` in a fifth of its time, or infinity or NaN."""
+        if len(W) > 1 or not isinstance(inverse, CholeskyFactorization):
+            return np.inf
+        scales, size = inverse.scales.tolist(), blas.dnrm2(inverse.scales * W[0])
+        noise = estimate_sum_error(self.n_rows) * (size + self.rhs_scale[0])
+        relative_l2_norm = noise / size * inverse.inverse_norm * max(scales) / min(scales)
+        energy_norm = noise * (2 * self.size**0.5 * inverse.inverse_norm) ** 0.5
+        return float(self._bound_relative_error(W[0], relative_l2_norm, energy_norm, noise))
+
+    @abstractmethod
+    def _bound_relative_error(
+        self, w: Array, relative_l2_norm: float, energy_norm: float, noise: float
+    ) -> float:
+        """Return at least `compute_relative_error` at an exact solution w (size,)."""
 
     @abstractmethod
     def get_gram(self, spec: GramSpec) -> Array:
@@ -188,6 +206,11 @@ class PrimalSystem(RidgeSystem):
             divide_safely(prediction_error, prediction_norm),
         )
 
+    def _bound_relative_error(
+        self, w: Array, relative_l2_norm: float, energy_norm: float, noise: float
+    ) -> float:
+        return relative_l2_norm + energy_norm * self.rhs_scale[0] / abs(w @ self.rhs[0])
+
     def from_result(self, result: SolverResult) -> Array:
         return np.where(self.diagonal > 0, result.coef[:, self.columns], 0.0)
 
@@ -270,6 +293,13 @@ class DualSystem(RidgeSystem):
         return np.maximum(
             divide_safely(coef_error, coef_norm), divide_safely(prediction_error, prediction_norm)
         )
+
+    def _bound_relative_error(
+        self, w: Array, relative_l2_norm: float, energy_norm: float, noise: float
+    ) -> float:
+        predictions = self.rhs[0] - self.penalty[0] * w
+        coef_error = energy_norm / abs(w @ predictions) ** 0.5
+        return coef_error + noise * self.norm_bound / blas.dnrm2(predictions)
 
     def from_result(self, result: SolverResult) -> Array | None:
         dual_coef = result.dual_coef

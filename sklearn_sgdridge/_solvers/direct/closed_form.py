@@ -25,6 +25,8 @@ from .gram_factor import factorize_dependent_gram
 
 # The closed form aims at a tenth of `tol`, but from MIN_TARGET_ERROR to MAX_TARGET_ERROR.
 MIN_TARGET_ERROR, MAX_TARGET_ERROR = 1e-14, 1e-7
+# A bound below this fraction of that target needs no closer estimate.
+NEGLIGIBLE_FRACTION = 1e-2
 # Refinement has stalled if a correction is not this many times smaller than the previous one.
 MIN_REFINEMENT_GAIN = 4
 
@@ -93,6 +95,9 @@ def _refine_solution(
 ) -> tuple[Array, float]:
     """Solve, then correct by the true residual until the corrections are small or stall."""
     W = factorization.solve_least_squares(system.rhs)
+    bound = system.bound_rounding_error(factorization, W)
+    if bound <= NEGLIGIBLE_FRACTION * target_error:
+        return W, bound
     rounding_error = system.estimate_rounding_error(factorization, W, 0.0)
     if rounding_error <= target_error:
         return W, rounding_error

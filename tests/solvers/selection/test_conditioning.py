@@ -14,8 +14,10 @@ from sklearn_sgdridge._solvers import (
     solve,
 )
 from sklearn_sgdridge._solvers.cg.preconditioning import _has_uniform_columns
+from sklearn_sgdridge._solvers.direct.closed_form import factorize_by_cholesky
 from sklearn_sgdridge._solvers.selection.condition_estimate import estimate_condition
 from sklearn_sgdridge._solvers.selection.methods import FLOAT32_GRAM, METHODS, _select_float32_gram
+from sklearn_sgdridge._solvers.systems import DualSystem
 from sklearn_sgdridge._solvers.task import Step
 
 from ...covering import mark_exhaustive
@@ -116,3 +118,17 @@ def test_only_uniform_sparse_columns_get_no_dense_block(column):
         system = PrimalSystem(products, np.arange(1), np.ones(1), factors)
         is_uniform = _has_uniform_columns(system, system.diagonal)
     assert is_uniform == (column == "ordinary")
+
+
+@pytest.mark.parametrize("shape", [(60, 4), (20, 90)], ids=str)
+def test_quick_rounding_bound_is_never_below_the_estimate(shape):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        X = rng.normal(size=shape) * 10 ** rng.uniform(-2, 2, shape[1]) + 3
+        matrix = LocalMatrix(X, rng.normal(size=(shape[0], 1)), None, True).center()
+        arguments = ProductCache(matrix), np.arange(1), 10 ** rng.uniform(-6, 6, 1), None
+        system = (PrimalSystem if shape[0] > shape[1] else DualSystem)(*arguments)
+        cholesky = factorize_by_cholesky(system)
+        W = cholesky.solve(system.rhs)
+        bound = system.bound_rounding_error(cholesky, W)
+        assert system.estimate_rounding_error(cholesky, W, 0.0) <= bound < np.inf
