@@ -122,11 +122,6 @@ class RowBlock(TileReader):
             factor = merge_factors([factor, self.read_centered(rows)], self.n_features)
         return factor
 
-    def list_weighted_rows(self) -> Array:
-        """Return the indices of the block's rows of nonzero weight."""
-        rows = np.arange(self.start, self.stop)
-        return rows if self.weights is None else rows[self.weights[self.start : self.stop] > 0]
-
     def get_matrix_indices(self, rows: Array) -> Array:
         """Return the indices of the block's `rows` among all rows of the matrix."""
         return rows + (self.first_row - self.start)

@@ -64,6 +64,12 @@ class TileReader:
             return self.stop - self.start
         return int(np.count_nonzero(self.weights[self.start : self.stop]))
 
+    def list_weighted_rows(self) -> Array:
+        """Return the indices of the rows of nonzero weight."""
+        if self.weights is None:
+            return np.arange(self.start, self.stop)
+        return np.flatnonzero(self.weights[self.start : self.stop]) + self.start
+
     def read_centered(self, rows: Any = None) -> Array:
         """Return a copy of [X | Y], centered and multiplied by the square root of each weight."""
         if rows is None:
@@ -77,10 +83,9 @@ class TileReader:
 
     def iter_tiles(self, n_rows: int) -> Iterator[Any]:
         """Yield slices that cover the block, or index arrays that skip rows of zero weight."""
-        indices = None
-        if self.weights is not None and not (own := self.weights[self.start : self.stop]).all():
-            indices = np.flatnonzero(own) + self.start
-        return _split_rows(range(self.start, self.stop) if indices is None else indices, n_rows)
+        if self.weights is None or self.weights[self.start : self.stop].all():
+            return _split_rows(range(self.start, self.stop), n_rows)
+        return _split_rows(self.list_weighted_rows(), n_rows)
 
     def iter_slices(self, n_vectors: int, ranges: Any = None) -> Iterator[Any]:
         """Yield slices of the block, or indices in `ranges`, for a product with `n_vectors`."""
