@@ -391,9 +391,6 @@ class DiagonalRLS:
         is_full = is_frequent = np.ones(len(columns), bool)
         if sp.issparse(X):
             stored, stored_counts = np.unique(X.indices[: X.nnz], return_counts=True)
-            if not previous_weight and len(columns) == X.shape[1]:  # skip the width's zeros
-                columns = self.dense_columns = stored.astype(np.intp)
-                self.origin = self.origin[stored]
             counts = np.zeros(len(columns), np.intp)
             positions, is_present = search_columns(columns, stored)
             counts[positions] = stored_counts[is_present]
