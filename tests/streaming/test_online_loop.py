@@ -150,6 +150,7 @@ def test_sparse_steps_at_a_numeric_rate_equal_dense_ones(parameters):
         sparse.partial_fit(X[rows], Y[rows])
         dense.partial_fit(X[rows].toarray(), Y[rows])
         assert_allclose(sparse.predict(X[rows]), dense.predict(X[rows]), atol=1e-9)
+    assert np.abs(sparse.coef_).max() > 0.05  # the random start is within 0.01 of zero
     for name, values in dense.history_.items():
         if name != "error":  # the change of the chunk's own columns
             assert_allclose(sparse.history_[name], values)
