@@ -97,6 +97,13 @@ class DesignMatrix(ABC):
         """Return the view with `statistics`, which is this one if it has them already."""
         return self if self.is_centered else self.with_statistics(self.compute_statistics(spec))
 
+    def with_variances(self) -> Self:
+        """Return a view whose statistics give the variances. Without an intercept, it is a pass."""
+        if self.fit_intercept or self.statistics.centered:
+            return self
+        sums = self.map_reduce(lambda block: block.compute_statistics(True, None), merge_statistics)
+        return self.with_statistics(self.statistics._replace(centered=sums.drop_products()))
+
     def check_total_weight(self) -> None:
         if not self.statistics.total_weight:
             raise ValueError("sample_weight is zero for every row; at least one must be positive.")

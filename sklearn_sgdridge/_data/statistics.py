@@ -42,6 +42,8 @@ class SufficientStatistics(NamedTuple):
     # (m, d + k): few rows [R | Q'Y] with the same R'R, R'Q'Y and column norms as the data.
     factor: Array | None = None
     is_exact: bool = False  # whether `gram` or `factor` is present and not an estimate
+    # Without an intercept, on request: the means, and the sums of squares about them.
+    centered: "SufficientStatistics | None" = None
 
     @property
     def n_features(self) -> int:
@@ -55,6 +57,12 @@ class SufficientStatistics(NamedTuple):
     def column_norms(self) -> Array:
         """The weighted norm of each column before centering, of shape (d + k,)."""
         return np.hypot(np.sqrt(self.sum_squares), self.total_weight**0.5 * self.mean)
+
+    def compute_variances(self) -> Array:
+        """Return each feature's variance (d,), or as in StandardScaler 1 if it is constant."""
+        sums, d = self.centered or self, self.n_features
+        variances = sums.sum_squares[:d] / (sums.total_weight or 1.0)
+        return np.where(variances > (sums.n_samples * EPS * sums.mean[:d]) ** 2, variances, 1.0)
 
     def compute_intercept(self, coef: Array, targets: Array | slice = slice(None)) -> Array:
         """Return the optimal intercepts, of shape (k,), for `coef` of shape (k, d)."""
@@ -84,6 +92,7 @@ class SufficientStatistics(NamedTuple):
             cross_products=scale * self.cross_products,
             gram=None if self.gram is None else scale * self.gram,
             factor=None if self.factor is None else scale**0.5 * self.factor,
+            centered=self.centered and self.centered.scale_weights(scale),
         )
 
 
@@ -114,6 +123,7 @@ def merge_statistics(parts: Sequence[SufficientStatistics]) -> SufficientStatist
     )
     grams = [part.gram for part in parts if part.gram is not None]
     factors = [part.factor for part in parts if part.factor is not None]
+    centered = [part.centered for part in parts if part.centered]
     gram = factor = None
     cross_products = add_low_rank([p.cross_products for p in parts], y_deviations, x_deviations)
     if len(factors) == len(parts):
@@ -132,6 +142,7 @@ def merge_statistics(parts: Sequence[SufficientStatistics]) -> SufficientStatist
         gram,
         factor,
         all(part.is_exact for part in parts) and not (gram is None and factor is None),
+        merge_statistics(centered) if len(centered) == len(parts) else None,
     )
 
 

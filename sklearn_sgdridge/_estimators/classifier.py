@@ -34,6 +34,8 @@ class SGDRidgeClassifier(BaseSGDRidge, LinearClassifier):
         As in :class:`SGDRidge`.
     fit_intercept : bool, default=True
         As in :class:`SGDRidge`.
+    standardize : bool, default=False
+        As in :class:`SGDRidge`. The variances use `class_weight` too.
     class_weight : dict or "balanced", default=None
         A weight for each class, which multiplies `sample_weight`. "balanced" makes it inversely
         proportional to the class's total `sample_weight`. For multilabel targets, a list of dicts.
@@ -107,6 +109,7 @@ class SGDRidgeClassifier(BaseSGDRidge, LinearClassifier):
         *,
         scale_alpha: bool = True,
         fit_intercept: bool = True,
+        standardize: bool = False,
         class_weight: Any = None,
         penalty_factor: Any = None,
         positive: bool = False,
@@ -131,6 +134,7 @@ class SGDRidgeClassifier(BaseSGDRidge, LinearClassifier):
         self.alpha = alpha
         self.scale_alpha = scale_alpha
         self.fit_intercept = fit_intercept
+        self.standardize = standardize
         self.class_weight = class_weight
         self.penalty_factor = penalty_factor
         self.positive = positive

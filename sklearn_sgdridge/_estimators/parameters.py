@@ -79,6 +79,7 @@ PARAMETERS: dict[str, tuple[Any, Constraint]] = {
     "scale_alpha": (True, BOOLEAN),
     "shuffle": (True, BOOLEAN),
     "solver": ("auto", list_options("auto", "sgd", "svrg", "sdca", "cg", "direct")),
+    "standardize": (False, BOOLEAN),
     "store_coef_path": ("auto", allow_option("auto", BOOLEAN)),
     "store_cv_results": (False, BOOLEAN),
     "tol": ("auto", allow_option("auto", NONNEGATIVE)),
@@ -225,6 +226,11 @@ def build_solver_config(
         values = {name: values[name] for name in values if name not in SGD_CONTROLS or name in kept}
     elif "learning_rate" not in values:
         values.pop("learning_rate_schedule", None)
+    if "standardize" in values and "learning_rate" in values:
+        raise ValueError(
+            "standardize=True changes the penalty, and cannot scale the steps of a numeric "
+            'learning_rate. Put a StandardScaler before the model, or use learning_rate="auto".'
+        )
     values["is_tol_auto"] = "tol" not in values
     seed = model.random_state
     if not isinstance(seed, np.random.RandomState):

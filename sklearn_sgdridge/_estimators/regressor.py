@@ -27,6 +27,10 @@ class SGDRidge(BaseSGDRidge, LinearRegressor):
         If False, ``A = alpha * sum(s)``, as in ``SGDRegressor``: each step carries `alpha`.
     fit_intercept : bool, default=True
         Whether to fit an intercept. It is never penalized.
+    standardize : bool, default=False
+        Whether to penalize each coefficient as if its column had unit variance. The predictions are
+        those of a Pipeline with a ``StandardScaler``, but X is not copied, and `coef_` is in the
+        units of X. The variances use the rows' weights. Not for a numeric `learning_rate`.
     penalty_factor : array-like of shape (n_features,), Series or dict, default=None
         A non-negative multiplier of each feature's penalty. Zero leaves it unpenalized. A dict or
         a pandas Series is matched to the feature names, and features that it omits get 1.
@@ -124,6 +128,7 @@ class SGDRidge(BaseSGDRidge, LinearRegressor):
         *,
         scale_alpha: bool = True,
         fit_intercept: bool = True,
+        standardize: bool = False,
         penalty_factor: Any = None,
         positive: bool = False,
         half_life: float | None = None,
@@ -147,6 +152,7 @@ class SGDRidge(BaseSGDRidge, LinearRegressor):
         self.alpha = alpha
         self.scale_alpha = scale_alpha
         self.fit_intercept = fit_intercept
+        self.standardize = standardize
         self.penalty_factor = penalty_factor
         self.positive = positive
         self.half_life = half_life

@@ -68,14 +68,16 @@ def compute_row_posterior(
     half_life = get_half_life(model)
     matrix = forget_old_rows(data.matrix, half_life).center(EXACT_GRAM)
     matrix.check_total_weight()
-    config, statistics = build_solver_config(model, data.features, X), matrix.statistics
+    config = build_solver_config(model, data.features, X)
+    statistics = config.measure_columns(matrix).statistics
     is_search = hasattr(model, "alpha_")
     alphas = (
         np.resize(to_host(model.alpha_), len(coef))
         if is_search
         else validate_alphas(model, len(coef))
     )
-    factors = np.ones(coef.shape[1]) if config.penalty_factor is None else config.penalty_factor
+    factors = config.get_penalty_factor(statistics)
+    factors = np.ones(coef.shape[1]) if factors is None else factors
     penalty = Penalty(alphas * config.get_alpha_scale(statistics.total_weight), factors)
     decay_sums = sum_decay_factors(matrix, statistics.n_samples, half_life)
     n_observations = count_observations(statistics.total_weight, decay_sums, weight_type)

@@ -1,7 +1,7 @@
 """The QR factorization of a penalized least-squares problem, for data that defeats Cholesky.
 
-Where columns are dependent, the solution is restricted to the coefficients of least penalty, or
-of least norm where there is no penalty.
+Where columns are dependent, the solution is restricted to the coefficients of least norm,
+weighted by the penalty factors. That also holds at alpha=0, as the limit of a vanishing penalty.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ class QRFactorization(Factorization):
         self, X: Array, Y: Array, alpha: float, penalty_factor: Array, column_norms: Array
     ) -> None:
         penalty = alpha * penalty_factor
-        costs = np.where(penalty > 0, penalty_factor, 1.0)
+        costs = np.where(penalty_factor > 0, penalty_factor, 1.0)
         X, Y, self.basis, self.is_rank_ambiguous = remove_dependent_columns(
             X, Y, penalty, costs, column_norms
         )

@@ -69,6 +69,10 @@ class RidgePath:
     min_alpha: float
     results: list[SolverResult] = field(default_factory=list)  # of each solve, without arrays
 
+    def __post_init__(self) -> None:
+        self.matrix = self.config.measure_columns(self.matrix)
+        self.penalty_factor = self.config.get_penalty_factor(self.matrix.statistics)
+
     @cached_property
     def spectrum(self) -> Spectrum:
         return compute_spectrum(self._build_system(), self.config.tol)
@@ -85,7 +89,7 @@ class RidgePath:
             has_spectrum or select_path_method(shape, config, N_DEFAULT_ALPHAS) == "spectrum"
         )
         eigen = self.spectrum.eigen if has_spectrum else None
-        lower, upper = estimate_alpha_range(self.matrix.statistics, config.penalty_factor, eigen)
+        lower, upper = estimate_alpha_range(self.matrix.statistics, self.penalty_factor, eigen)
         lower *= margin
         if eigen is not None and 2 * eigen.min_alpha < upper:  # go lower only if the score improves
             lower = max(lower, 2 * eigen.min_alpha)
@@ -139,7 +143,7 @@ class RidgePath:
     def _build_system(self) -> PrimalSystem:
         targets = np.arange(self.matrix.shape.n_targets)
         alphas = np.array([self.min_alpha * self.alpha_scale])
-        return PrimalSystem(ProductCache(self.matrix), targets, alphas, self.config.penalty_factor)
+        return PrimalSystem(ProductCache(self.matrix), targets, alphas, self.penalty_factor)
 
     def is_in_spectrum(self, alphas: Array) -> Array:
         """Return for which alphas the decomposition is used, since it is accurate there."""

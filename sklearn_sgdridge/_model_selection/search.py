@@ -151,7 +151,8 @@ def _prepare_validation(
     if options.splits is not None:
         n_alphas = max(alphas, N_DEFAULT_ALPHAS) if isinstance(alphas, int) else len(alphas)
         method = select_path_method(matrix.shape, config, n_alphas)
-        data = FoldData(matrix, options.splits, is_tall and method != "iterative", options.reweight)
+        needs_products = is_tall and method != "iterative"
+        data = FoldData(matrix, options.splits, needs_products, options.reweight, config)
         data.matrix.check_total_weight()
         path = RidgePath(data.get_training_matrix(), config, method, min_alpha)
         return KFoldValidation(path, data, options.splits, verbose)

@@ -21,13 +21,15 @@ class HessianDiagonal(NamedTuple):
 
     values: Array  # of H
     penalty: Array
+    penalty_factor: Array
     null_space_columns: Array | None = None
 
     def apply_common_scale(self, diagonal: Array) -> Array:
-        """Replace `diagonal` on the null-space columns by one multiple of the penalty."""
+        """Replace `diagonal` on the null-space columns by one multiple of the penalty factors."""
         if (columns := self.null_space_columns) is None:
             return diagonal
-        shape = np.where(self.penalty > 0, self.penalty, self.penalty.max() or 1.0)
+        factors = self.penalty_factor
+        shape = np.where(factors > 0, factors, factors.max() or 1.0)
         return np.where(columns, shape * (diagonal[columns] / shape[columns]).mean(), diagonal)
 
     def divide_by_penalty(self, diagonal: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import DesignMatrix
+from .._data import DesignMatrix, SufficientStatistics
 from .._types import Array
 
 # What tol="auto" means to the exact solvers.
@@ -38,6 +38,7 @@ class SolverConfig(NamedTuple):
     solver: str = "auto"
     scale_alpha: bool = True
     penalty_factor: Array | None = None  # (n_features,)
+    standardize: bool = False  # whether the variances have yet to multiply `penalty_factor`
     positive: bool = False
     tol: float = DEFAULT_TOLERANCE
     max_iter: int | None = None
@@ -64,3 +65,14 @@ class SolverConfig(NamedTuple):
     def get_alpha_scale(self, total_weight: float) -> float:
         """Return the factor from the `alpha` parameter to the penalty in the objective."""
         return 1.0 if self.scale_alpha else total_weight
+
+    def get_penalty_factor(self, statistics: SufficientStatistics) -> Array | None:
+        """Return the factors (d,) in the objective on those rows. See `measure_columns`."""
+        if not self.standardize:
+            return self.penalty_factor
+        variances = statistics.compute_variances()
+        return variances if self.penalty_factor is None else variances * self.penalty_factor
+
+    def measure_columns(self, matrix: DesignMatrix) -> DesignMatrix:
+        """Return a view of the centered `matrix` whose statistics serve `get_penalty_factor`."""
+        return matrix.with_variances() if self.standardize else matrix

@@ -18,7 +18,7 @@ from .._linalg import compute_norms, decompose_rows, scatter_columns
 from .._preconditioners import CurvatureEstimate, DiagonalPreconditioner, Preconditioner
 from .._types import Array
 from .result import SolverResult
-from .selection.column_norms import find_eliminated_columns, zero_diagonal
+from .selection.column_norms import find_eliminated_columns
 from .systems import DualSystem, PrimalSystem
 
 # The relative error in D's singular values above which Jacobi's SVD is used: a hundredth of the
@@ -55,7 +55,7 @@ def decompose_block(system: PrimalSystem, columns: Array) -> DenseBlock:
 def create_dual_system(primal: PrimalSystem, spec: GramSpec | None) -> DualSystem:
     if len(columns := find_eliminated_columns(primal)):
         return EliminatedDualSystem(primal, decompose_block(primal, columns), spec)
-    return DualSystem(primal.products, primal.targets, primal.alphas, spec)
+    return DualSystem(primal, spec, 1 / primal.penalty_factor)
 
 
 class EliminatedDualSystem(DualSystem):
@@ -70,14 +70,15 @@ class EliminatedDualSystem(DualSystem):
     """
 
     def __init__(self, primal: PrimalSystem, block: DenseBlock, spec: GramSpec | None) -> None:
-        row_squares = (
-            zero_diagonal(primal, block.columns).sum() / primal.matrix.statistics.n_samples
-        )
+        column_weights = 1 / primal.penalty_factor
+        column_weights[block.columns] = 0
+        row_squares = primal.diagonal @ column_weights / primal.matrix.statistics.n_samples
         shift = primal.alphas[0] + row_squares  # c
         self.block, self.block_scales = block, np.sqrt(shift / (block.values + shift))
         self.block_curvatures = row_squares * block.values / (block.values + shift)
-        super().__init__(primal.products, primal.targets, primal.alphas, spec, block.columns)
-        self.cross_norms = compute_norms(self._compute_sparse_coef(self._to_full_space(self.rhs)))
+        super().__init__(primal, spec, column_weights)
+        cross_products = self.matrix.rmatmat(self._to_full_space(self.rhs))
+        self.cross_norms = compute_norms(cross_products * np.sqrt(column_weights))
 
     def matmat(self, V: Array) -> Array:
         vectors = self._get_update()[0]
@@ -92,17 +93,11 @@ class EliminatedDualSystem(DualSystem):
         return add_low_rank([gram], left, right)
 
     def to_result(self, W: Array) -> SolverResult:
-        dual_coef = self._to_full_space(W)
-        coef = self._compute_sparse_coef(dual_coef)
-        residuals = self.matrix.center_targets(self.targets) - self.matrix.matmat(coef)
+        result = super().to_result(W)
+        residuals = self.matrix.center_targets(self.targets) - self.matrix.matmat(result.coef)
         projections = (residuals[:, self.rows] * self.weight_roots) @ self._get_update()[0].T
-        coef[:, self.block.columns] = self.block.solve(projections)
-        return SolverResult(coef, dual_coef=dual_coef)
-
-    def _compute_sparse_coef(self, dual_coef: Array) -> Array:
-        coef = self.matrix.rmatmat(dual_coef)
-        coef[:, self.block.columns] = 0
-        return coef
+        result.coef[:, self.block.columns] = self.block.solve(projections)
+        return result
 
     def _get_update(self) -> tuple[Array, Array]:
         """Return U' and diag(1 - t) U' on the rows of nonzero weight."""

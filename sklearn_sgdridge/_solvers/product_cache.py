@@ -17,7 +17,7 @@ class ProductCache:
         self.matrix, self._factor = matrix, statistics.factor
         self._grams: dict[GramSpec | None, Array] = {}
         self._transposed: ProductCache | None = None
-        self._transposed_key: tuple[int, ...] = ()  # the columns that it excludes
+        self._column_weights = np.empty(0)  # of `_transposed`
         if statistics.gram is not None:
             self._grams[EXACT_GRAM if statistics.is_exact else spec] = statistics.gram
 
@@ -35,19 +35,13 @@ class ProductCache:
             self._factor = self.matrix.compute_factor()
         return self._factor
 
-    def get_transposed(
-        self, spec: GramSpec | None, excluded_columns: Array | None
-    ) -> "ProductCache":
+    def get_transposed(self, spec: GramSpec | None, column_weights: Array) -> "ProductCache":
         """Return the cache of the transposed matrix, whose first pass may form `spec`."""
-        key = () if excluded_columns is None else tuple(excluded_columns.tolist())
-        if self._transposed is None or key != self._transposed_key:
-            weights = None
-            if key:
-                weights = np.ones(self.matrix.shape.n_features)
-                weights[excluded_columns] = 0
+        if self._transposed is None or not np.array_equal(column_weights, self._column_weights):
+            weights = None if (column_weights == 1).all() else column_weights
             transposed = self.matrix.require_row_access().transpose(weights)
             self._transposed = ProductCache(transposed.center(spec), spec)
-            self._transposed_key = key
+            self._column_weights = column_weights
         return self._transposed
 
     def collect_statistics(self) -> SufficientStatistics:

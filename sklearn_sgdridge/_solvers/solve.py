@@ -21,7 +21,7 @@ from .result import (
     convert_callback,
     merge_results,
 )
-from .selection.column_norms import has_dominant_columns, is_sdca_suitable
+from .selection.column_norms import divide_by_factors, has_dominant_columns, is_sdca_suitable
 from .selection.condition_estimate import estimate_condition, is_estimate_useful
 from .selection.plan import check_solver_supported, select_plan
 from .selection.problem import PlanRequest
@@ -54,7 +54,11 @@ def solve_ridge(
     plan, products = _plan_first_pass(matrix, alphas, config, 1 if config.positive else len(groups))
     if can_transform and (scales := _find_target_scales(products.matrix)) is not None:
         return _solve_rescaled(products.matrix, scales, alphas, config, callback)
-    alphas = alphas * config.get_alpha_scale(products.matrix.statistics.total_weight)
+    statistics = products.matrix.statistics
+    alphas = alphas * config.get_alpha_scale(statistics.total_weight)
+    if config.standardize:
+        factors = config.get_penalty_factor(statistics)
+        config = config._replace(penalty_factor=factors, standardize=False)
     return _solve_groups(plan, products, groups, alphas, config, start, callback)
 
 
@@ -119,16 +123,18 @@ def _plan_first_pass(
             condition=estimate_condition(matrix, float(alphas.min()), config)
         )
     if request.has_dual_form:  # its plan depends on the column norms
-        matrix = matrix.center()
+        matrix = config.measure_columns(matrix.center())
         matrix.check_total_weight()
-        alpha = float(alphas.min()) * config.get_alpha_scale(matrix.statistics.total_weight)
+        statistics = matrix.statistics
+        alpha = float(alphas.min()) * config.get_alpha_scale(statistics.total_weight)
+        statistics = divide_by_factors(statistics, config.get_penalty_factor(statistics))
         request = request._replace(
-            has_dominant_columns=has_dominant_columns(matrix, alpha),
-            is_sdca_suitable=shape.is_sparse and is_sdca_suitable(matrix.statistics, alpha),
+            has_dominant_columns=has_dominant_columns(shape, statistics, alpha),
+            is_sdca_suitable=shape.is_sparse and is_sdca_suitable(statistics, alpha),
         )
     plan = _seed_sketches(select_plan(request), config)
     spec = None if matrix.is_centered else plan[0].gram_spec
-    products = ProductCache(matrix.center(spec), spec)
+    products = ProductCache(config.measure_columns(matrix.center(spec)), spec)
     products.matrix.check_total_weight()
     return plan, products
 

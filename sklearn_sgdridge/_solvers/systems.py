@@ -19,7 +19,7 @@ from .._linalg import (
     estimate_sum_error,
     scatter_columns,
 )
-from .._preconditioners import Preconditioner
+from .._preconditioners import HessianDiagonal, Preconditioner
 from .._types import TINY, Array
 from .product_cache import ProductCache
 from .result import SolverResult
@@ -49,6 +49,9 @@ class RidgeSystem(ABC):
     def n_rows(self) -> int:
         """The number of terms in H: samples in the primal form, and features in the dual."""
         return self.products.matrix.shape.n_samples
+
+    def get_hessian_diagonal(self) -> HessianDiagonal:
+        return HessianDiagonal(self.diagonal, self.penalty[0], self.penalty_factor)
 
     def matmat(self, V: Array) -> Array:
         """Return (H + penalty) v for each row of V, in one pass."""
@@ -149,6 +152,7 @@ class PrimalSystem(RidgeSystem):
         self.targets, self.alphas, self.free_columns = targets, alphas, free_columns
         statistics, d = self.matrix.statistics, self.matrix.shape.n_features
         self.columns = columns = slice(d) if free_columns is None else free_columns
+        self.all_factors = penalty_factor  # with those of the columns that are not free
         self.penalty_factor = (np.ones(d) if penalty_factor is None else penalty_factor)[columns]
         self.penalty = alphas[:, None] * self.penalty_factor
         self.rhs = statistics.cross_products.take(targets, axis=0)[:, columns]
@@ -159,7 +163,7 @@ class PrimalSystem(RidgeSystem):
 
     def select_columns(self, columns: Array) -> "PrimalSystem":
         """Return the system in which only these of all the coefficients are free."""
-        return PrimalSystem(self.products, self.targets, self.alphas, self.penalty_factor, columns)
+        return PrimalSystem(self.products, self.targets, self.alphas, self.all_factors, columns)
 
     def get_gram(self, spec: GramSpec) -> Array:
         gram, free = self.products.get_gram(spec), self.free_columns
@@ -226,7 +230,10 @@ class PrimalSystem(RidgeSystem):
 
 
 class DualSystem(RidgeSystem):
-    """H = sqrt(S) X X' sqrt(S) on the rows of nonzero weight. The coefficients are X' sqrt(S) w.
+    """H = sqrt(S) X C X' sqrt(S) on the rows of nonzero weight, for the column weights C.
+
+    Those are the inverse penalty factors, and the coefficients are C X' sqrt(S) w. Their error is
+    measured in the norm of the penalty.
 
     Centering makes sqrt(s) a null vector of H. The solution has no component along it, so it is
     projected out of every product, and given an ordinary eigenvalue in the Gram matrix.
@@ -234,18 +241,11 @@ class DualSystem(RidgeSystem):
 
     matrix: LocalMatrix
 
-    def __init__(
-        self,
-        products: ProductCache,
-        targets: Array,
-        alphas: Array,
-        spec: GramSpec | None,
-        excluded_columns: Array | None = None,
-    ) -> None:
-        """`products` belongs to the data. The first pass over its transpose may form `spec`."""
-        matrix = products.matrix.require_row_access()
-        self.matrix, self.products = matrix, products.get_transposed(spec, excluded_columns)
-        self.targets, self.alphas = targets, alphas
+    def __init__(self, primal: PrimalSystem, spec: GramSpec | None, column_weights: Array) -> None:
+        """The first pass over the transpose may form `spec`."""
+        matrix, targets, alphas = primal.matrix.require_row_access(), primal.targets, primal.alphas
+        self.matrix, self.products = matrix, primal.products.get_transposed(spec, column_weights)
+        self.targets, self.alphas, self.column_weights = targets, alphas, column_weights
         weights = np.ones(matrix.shape.n_samples) if matrix.weights is None else matrix.weights
         has_all_rows = matrix.statistics.n_samples == len(weights)
         self.rows = slice(None) if has_all_rows else np.flatnonzero(weights)
@@ -259,7 +259,7 @@ class DualSystem(RidgeSystem):
         self.diagonal = self.raw_diagonal = row_squares[self.rows] * weights[self.rows]
         self.norm_bound = float(self.diagonal.sum()) ** 0.5
         self.rhs_scale = np.zeros(len(targets))
-        self.cross_norms = compute_norms(matrix.statistics.cross_products[targets])
+        self.cross_norms = compute_norms(primal.rhs * np.sqrt(column_weights))
 
     def get_gram(self, spec: GramSpec) -> Array:
         gram, null = self.products.get_gram(spec)[self.rows][:, self.rows], self.null_vector
@@ -309,7 +309,9 @@ class DualSystem(RidgeSystem):
 
     def to_result(self, W: Array) -> SolverResult:
         dual_coef = self._to_full_space(W)
-        return SolverResult(self.matrix.rmatmat(dual_coef), dual_coef=dual_coef)
+        coef = self.matrix.rmatmat(dual_coef)
+        coef *= self.column_weights
+        return SolverResult(coef, dual_coef=dual_coef)
 
     def _project(self, V: Array) -> Array:
         return V - (V @ self.null_vector)[:, None] * self.null_vector

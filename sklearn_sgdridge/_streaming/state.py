@@ -41,10 +41,21 @@ class StreamSettings(NamedTuple):
         weights *= 1.0 if chunk.weights is None else chunk.weights
         return chunk._replace(weights=weights), float(compute_decay(n_rows, self.half_life))
 
-    def get_min_penalty(self, total_weight: float) -> Array | float:
+    def get_penalty_factor(self, statistics: SufficientStatistics) -> Array | None:
+        has_variances = self.fit_intercept or statistics.centered or not statistics.total_weight
+        if self.config.standardize and not has_variances:
+            raise ValueError(
+                "With fit_intercept=False, standardize cannot be turned on during a stream, since "
+                "the earlier rows' variances were not kept. Start anew with fit."
+            )
+        return self.config.get_penalty_factor(statistics)
+
+    def get_min_penalty(self, statistics: SufficientStatistics) -> Array | float:
         """Return each feature's smallest penalty over the targets."""
-        alpha = min(self.alphas.tolist()) * self.config.get_alpha_scale(total_weight)
-        return alpha if (factors := self.config.penalty_factor) is None else alpha * factors
+        alpha = min(self.alphas.tolist()) * self.config.get_alpha_scale(statistics.total_weight)
+        return (
+            alpha if (factors := self.get_penalty_factor(statistics)) is None else alpha * factors
+        )
 
 
 class CoefReader(Protocol):
@@ -128,6 +139,8 @@ def statistics_to_dict(statistics: SufficientStatistics) -> dict[str, Any]:
     }
     if statistics.gram is None and statistics.factor is None:
         return saved
+    if statistics.centered:
+        saved["centered"] = statistics_to_dict(statistics.centered)
     # Knuth's exact rounding error of a sum. The origin itself may be a value of one row.
     rounded_offset = mean - statistics.origin
     origin_error = statistics.origin - (mean - rounded_offset)
@@ -158,6 +171,7 @@ def statistics_from_dict(saved: dict[str, Any]) -> SufficientStatistics:
         saved.get("gram"),
         saved.get("factor"),
         saved.get("is_exact", False),
+        statistics_from_dict(saved["centered"]) if "centered" in saved else None,
     )
 
 

@@ -69,8 +69,8 @@ def start_stream_from_fit(
     if statistics.is_exact:
         return stream
     penalty = settings.alphas[:, None] * settings.config.get_alpha_scale(statistics.total_weight)
-    if settings.config.penalty_factor is not None:
-        penalty = penalty * settings.config.penalty_factor
+    if (factors := settings.get_penalty_factor(statistics)) is not None:
+        penalty = penalty * factors
     return replace(stream, estimate=GramEstimate(result.curvature, result.coef.copy(), penalty))
 
 
@@ -109,6 +109,12 @@ def update_stream(
         raise ValueError(
             f"{exact_cause} needs the statistics of the earlier rows, which this model has not "
             'kept. Fit it with keep_statistics=True, or set solver="sgd" to continue by SGD steps.'
+        )
+    if config.standardize:
+        raise ValueError(
+            "standardize=True needs an exact stream, but this one takes SGD steps: it has "
+            f'solver="sgd", or more than {MAX_EXACT_FEATURES} features. Scale the chunks with a '
+            "fitted StandardScaler instead."
         )
     if is_device_array(chunk.X):
         raise ValueError(

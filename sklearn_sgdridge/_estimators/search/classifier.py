@@ -51,6 +51,8 @@ class SGDRidgeClassifierCV(LinearClassifier, BaseRidgeCV):
         As in :class:`SGDRidgeCV`.
     fit_intercept : bool, default=True
         As in :class:`SGDRidgeCV`.
+    standardize : bool, default=False
+        As in :class:`SGDRidgeCV`.
     class_weight : dict or "balanced", default=None
         A weight for each class, which multiplies `sample_weight`. "balanced" makes it inversely
         proportional to the class's total `sample_weight` in the rows of each fit, so the default
@@ -107,6 +109,7 @@ class SGDRidgeClassifierCV(LinearClassifier, BaseRidgeCV):
         store_coef_path: bool | str = "auto",
         scale_alpha: bool = True,
         fit_intercept: bool = True,
+        standardize: bool = False,
         class_weight: Any = None,
         penalty_factor: Any = None,
         positive: bool = False,
@@ -123,6 +126,7 @@ class SGDRidgeClassifierCV(LinearClassifier, BaseRidgeCV):
         self.store_coef_path = store_coef_path
         self.scale_alpha = scale_alpha
         self.fit_intercept = fit_intercept
+        self.standardize = standardize
         self.class_weight = class_weight
         self.penalty_factor = penalty_factor
         self.positive = positive

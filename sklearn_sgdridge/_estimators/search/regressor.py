@@ -48,6 +48,9 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
         As in :class:`SGDRidge`. If False, each fold multiplies alpha by its own total weight.
     fit_intercept : bool, default=True
         Whether to fit an intercept. Each fold is centered on its own training rows.
+    standardize : bool, default=False
+        As in :class:`SGDRidge`. Each fold uses the variances of its own training rows, and exact
+        leave-one-out those of all rows.
     penalty_factor : array-like of shape (n_features,), default=None
         A non-negative multiplier of each feature's penalty. Zero leaves it unpenalized.
     positive : bool, default=False
@@ -127,6 +130,7 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
         store_coef_path: bool | str = "auto",
         scale_alpha: bool = True,
         fit_intercept: bool = True,
+        standardize: bool = False,
         penalty_factor: Any = None,
         positive: bool = False,
         solver: str = "auto",
@@ -144,6 +148,7 @@ class SGDRidgeCV(LinearRegressor, BaseRidgeCV):
         self.store_coef_path = store_coef_path
         self.scale_alpha = scale_alpha
         self.fit_intercept = fit_intercept
+        self.standardize = standardize
         self.penalty_factor = penalty_factor
         self.positive = positive
         self.solver = solver

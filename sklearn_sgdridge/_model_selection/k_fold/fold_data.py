@@ -15,6 +15,7 @@ from ..._data import (
     SufficientStatistics,
     merge_statistics,
 )
+from ..._solvers import SolverConfig
 from ..._types import Array
 from ..row_passes import summarize_block_targets, summarize_targets
 from .splits import Split, count_rows, label_row_groups
@@ -41,9 +42,10 @@ class FoldData:
         splits: list[Split],
         needs_products: bool,
         reweight: Callable[[Array], Array] | None,
+        config: SolverConfig,
     ) -> None:
         """`reweight` maps the counts of a fold's training rows to the factors of their weights."""
-        self.reweight = reweight
+        self.reweight, self.config = reweight, config
         needs_products = needs_products and reweight is None
         shape = matrix.shape
         n_samples, d, n_targets = shape.n_samples, shape.n_features, shape.n_targets
@@ -62,17 +64,11 @@ class FoldData:
 
     def get_training_matrix(self, split: Split | None = None) -> DesignMatrix:
         """Return the centered matrix of the split's training rows, or of all rows."""
-        if split is None:
-            if self.has_factors:
-                return StatisticsMatrix(self.matrix.statistics, self.matrix.fit_intercept)
-            return self.matrix
-        counts = split.training_counts
-        if self.labels is None:
-            return self._scale_rows(self.reweight(counts) if self.reweight else counts).center()
-        statistics = merge_statistics([group.statistics for group in self._list_groups(counts)])
-        if self.has_factors:
-            return StatisticsMatrix(statistics, self.matrix.fit_intercept)
-        return self._scale_rows(counts).with_statistics(statistics)
+        matrix = self.matrix if split is None else self._weight_rows(split.training_counts)
+        if not self.has_factors:
+            return matrix
+        statistics = self.config.measure_columns(matrix).statistics  # while there are rows
+        return StatisticsMatrix(statistics, matrix.fit_intercept)
 
     def get_test_matrix(self, rows: Array, training: SufficientStatistics) -> DesignMatrix:
         """Return a matrix with the squared errors of those rows, centered on `training`."""
@@ -92,6 +88,13 @@ class FoldData:
         if self.labels is None:
             return summarize_targets(self._scale_rows(counts))
         return merge_statistics([group.targets for group in self._list_groups(counts)])
+
+    def _weight_rows(self, counts: Array) -> DesignMatrix:
+        """Return the centered matrix in which each row occurs `counts` (n,) times."""
+        if self.labels is None:
+            return self._scale_rows(self.reweight(counts) if self.reweight else counts).center()
+        statistics = merge_statistics([group.statistics for group in self._list_groups(counts)])
+        return self._scale_rows(counts).with_statistics(statistics)
 
     def _scale_rows(self, factors: Array) -> DesignMatrix:
         return self.matrix.scale_weights(partial(_take_counts, factors))

@@ -15,6 +15,7 @@ from ..elimination import EliminationPreconditioner, decompose_block
 from ..selection.column_norms import (
     find_dominant_columns,
     find_eliminated_columns,
+    get_column_statistics,
     is_remainder_well_conditioned,
     zero_diagonal,
 )
@@ -42,7 +43,7 @@ def build_low_rank_preconditioner(task: SolverTask) -> Preconditioner:
 
 def _get_hessian_diagonal(task: SolverTask) -> HessianDiagonal:
     null_space_columns = task.start.null_space_columns if task.start else None
-    return HessianDiagonal(task.system.diagonal, task.system.penalty[0], null_space_columns)
+    return task.system.get_hessian_diagonal()._replace(null_space_columns=null_space_columns)
 
 
 def build_diagonal_preconditioner(task: SolverTask) -> Preconditioner:
@@ -69,7 +70,7 @@ def _build_block_diagonal(
     if block_size and _has_uniform_columns(system, hessian.values):
         block_size = 0
     if is_wide(system):
-        is_dominant = find_dominant_columns(system.matrix.statistics, system.alphas[0])
+        is_dominant = find_dominant_columns(get_column_statistics(system), system.alphas[0])
         is_dominant = is_dominant[system.columns] & (hessian.values > 0)
         block_size = max(block_size, min(int(is_dominant.sum()), costs.get_sketch_size()))
     return DiagonalPreconditioner(hessian, block_size, system.compute_block_gram, is_wide(system))

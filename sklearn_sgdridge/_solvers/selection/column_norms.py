@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._data import DesignMatrix, SufficientStatistics
+from ..._data import MatrixShape, SufficientStatistics
 from ..._types import Array
 from ..systems import PrimalSystem
 from .cost_model import CostModel
@@ -21,6 +21,21 @@ MIN_GAP_RATIO = 100
 # Eliminating a column costs one pass, so MAX_GAP_COLUMNS of them cost less than
 # `cost_model.SPARSE_TRIAL_EPOCHS`.
 MAX_GAP_COLUMNS = 16
+
+
+def divide_by_factors(
+    statistics: SufficientStatistics, penalty_factor: Array | None
+) -> SufficientStatistics:
+    """Return the sums of squares of the columns in the units that give them equal penalties."""
+    if penalty_factor is None:
+        return statistics
+    squares = statistics.sum_squares[: len(penalty_factor)]
+    return statistics._replace(sum_squares=squares / np.where(penalty_factor, penalty_factor, 1))
+
+
+def get_column_statistics(system: PrimalSystem) -> SufficientStatistics:
+    """Return `divide_by_factors` for all columns of `system.matrix`."""
+    return divide_by_factors(system.matrix.statistics, system.all_factors)
 
 
 def find_dominant_columns(statistics: SufficientStatistics, alpha: float) -> Array:
@@ -47,18 +62,22 @@ def find_eliminated_columns(system: PrimalSystem) -> Array:
     """Return the indices of the dominant columns, or none if they cannot be eliminated."""
     if system.free_columns is not None:
         return np.empty(0, np.intp)
-    return _find_eliminable_columns(system.matrix, system.alphas.min())
+    statistics = get_column_statistics(system)
+    return _find_eliminable_columns(system.matrix.shape, statistics, system.alphas.min())
 
 
-def has_dominant_columns(matrix: DesignMatrix, alpha: float) -> bool:
+def has_dominant_columns(
+    shape: MatrixShape, statistics: SufficientStatistics, alpha: float
+) -> bool:
     """Return whether any column dominates, and cannot be eliminated."""
-    if not find_dominant_columns(matrix.statistics, alpha).any():
+    if not find_dominant_columns(statistics, alpha).any():
         return False
-    return not len(_find_eliminable_columns(matrix, alpha))
+    return not len(_find_eliminable_columns(shape, statistics, alpha))
 
 
-def _find_eliminable_columns(matrix: DesignMatrix, alpha: float) -> Array:
-    shape, statistics = matrix.shape, matrix.statistics
+def _find_eliminable_columns(
+    shape: MatrixShape, statistics: SufficientStatistics, alpha: float
+) -> Array:
     if not (shape.is_sparse and shape.is_local):
         return np.empty(0, np.intp)
     # D must be no larger than X, and U'X no larger than a low-rank preconditioner.
@@ -90,4 +109,5 @@ def is_remainder_well_conditioned(system: PrimalSystem, columns: Array) -> bool:
     if not len(columns) or system.n_rows >= system.size:
         return False
     statistics = system.matrix.statistics._replace(sum_squares=zero_diagonal(system, columns))
+    statistics = divide_by_factors(statistics, system.all_factors)
     return bool(statistics.sum_squares.any()) and is_sdca_suitable(statistics, system.alphas[0])

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..._data import DesignMatrix, MatrixShape
+from ..._linalg import divide_safely
 from ..._types import TINY, Array
 from ..config import SolverConfig
 
@@ -53,6 +54,9 @@ def estimate_condition(
     if not total_weight:
         return None
     sample = matrix.read_sample(SAMPLE_SIZE)
+    if config.standardize:
+        axis = 1 if n_samples < n_features else 0
+        sample = divide_safely(sample, np.sqrt(np.mean(sample**2, axis=axis, keepdims=True)))
     variances = np.vecdot(sample.T, sample.T) / len(sample)
     is_used = (variances > 0) & (variances < np.inf)
     if (size := int(np.count_nonzero(is_used))) < 2 * SAMPLE_SIZE:

@@ -46,8 +46,8 @@ def select_plan(request: PlanRequest) -> Plan:
         raise ValueError(
             f'solver="direct" cannot take {request.shape.n_samples} rows by '
             f"{request.shape.n_features} columns. It needs at most {MAX_GRAM_SIZE} columns, or at "
-            "most that many rows; in that case penalty_factor, positive=True and Dask input also "
-            f'need at most {MAX_WIDE_VALUES} values in all. Use solver="auto" or "cg".'
+            "most that many rows; in that case a zero penalty_factor, positive=True and Dask "
+            f'input need at most {MAX_WIDE_VALUES} values in all. Use solver="auto" or "cg".'
         )
     return plan
 

@@ -17,7 +17,7 @@ class PlanRequest(NamedTuple):
     shape: MatrixShape
     solver: str = "auto"
     positive: bool = False
-    has_penalty_factor: bool = False
+    has_unpenalized_columns: bool = False
     has_learning_rate: bool = False
     n_threads: int = 1
     n_alphas: int = 1  # the distinct ones
@@ -32,7 +32,7 @@ class PlanRequest(NamedTuple):
             shape,
             config.solver,
             config.positive,
-            config.penalty_factor is not None,
+            config.penalty_factor is not None and not config.penalty_factor.all(),
             config.learning_rate is not None,
             config.n_threads,
             n_alphas,
@@ -41,7 +41,9 @@ class PlanRequest(NamedTuple):
     @property
     def has_dual_form(self) -> bool:
         is_wide = self.shape.n_samples < self.shape.n_features
-        return is_wide and self.shape.is_local and not (self.has_penalty_factor or self.positive)
+        return (
+            is_wide and self.shape.is_local and not (self.has_unpenalized_columns or self.positive)
+        )
 
     @property
     def is_single_pass(self) -> bool:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ..._data.rows import RowSampler
-from ..._preconditioners import DiagonalPreconditioner, HessianDiagonal
+from ..._preconditioners import DiagonalPreconditioner
 from ..._runtime import parallel_map
 from ..._types import Array
 from ..cg.state import ConjugateGradientState
@@ -89,7 +89,7 @@ class ExplicitSGD:
         """Return a lower bound on each objective's excess (k,), to compare with `limit` (k,)."""
         system, statistics, result = self.task.system, self.matrix.statistics, self.get_result()
         assert isinstance(system, PrimalSystem)
-        hessian = HessianDiagonal(system.diagonal, system.penalty[0])
+        hessian = system.get_hessian_diagonal()
         preconditioner = DiagonalPreconditioner(
             hessian, GAP_BLOCK_SIZE, system.compute_block_gram, False
         )

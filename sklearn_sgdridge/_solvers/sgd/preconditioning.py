@@ -5,7 +5,6 @@ import numpy as np
 from ..._data import EXACT_GRAM, GramSpec, MatrixShape
 from ..._preconditioners import (
     DiagonalPreconditioner,
-    HessianDiagonal,
     LowRankPreconditioner,
     Preconditioner,
     SketchedGramPreconditioner,
@@ -45,7 +44,7 @@ def build_sgd_preconditioner(task: SolverTask) -> Preconditioner:
     system, matrix = task.system, task.system.matrix.require_row_access()
     assert isinstance(system, PrimalSystem)
     hessian, shape = (
-        HessianDiagonal(system.diagonal, system.penalty[0]),
+        system.get_hessian_diagonal(),
         matrix.describe_weighted_rows(),
     )
     if task.step.gram_spec is not None:

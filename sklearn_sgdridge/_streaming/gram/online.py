@@ -10,12 +10,13 @@ An anchor serves a limited number of rows. The next is computed from the statist
 does not accumulate.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._data import StatisticsMatrix, SufficientStatistics
+from ..._data import LocalMatrix, StatisticsMatrix, SufficientStatistics, merge_statistics
+from ..._runtime import ThreadPoolContext
 from ..._solvers import EpochRecord, SolverResult, TerminationStatus, invert_gram
 from ..._types import EPS, TINY, Array, Matrix
 from ..state import Chunk, StreamSettings, compute_mean_square
@@ -47,6 +48,7 @@ class Anchor:
         self,
         statistics: SufficientStatistics,
         settings: StreamSettings,
+        factors: Array,
         root: Array,
         coef: Array,
     ) -> None:
@@ -63,10 +65,8 @@ class Anchor:
         self.intercept = statistics.mean[d:] - coef @ self.mean
         self.intercept_gradient = np.append(-self.whitened_mean, self.intercept_root)  # by u
         self.alpha = float(settings.alphas[0]) * settings.config.get_alpha_scale(self.total_weight)
-        self.penalty_factor = settings.config.penalty_factor
-        self.penalty = self.alpha * (
-            np.ones(d) if self.penalty_factor is None else self.penalty_factor
-        )
+        self.config, self.factors = settings.config, factors
+        self.penalty = self.alpha * factors
         # It bounds the norm of L' diag(penalty) L, which is at most 1.
         self.penalty_share = min(float(self.penalty @ np.vecdot(self.root, self.root)), 1.0)
         matrix = StatisticsMatrix(statistics, settings.fit_intercept)
@@ -111,11 +111,12 @@ class OnlineSolution(NamedTuple):
     anchored_u: Array  # (k, d + 1), the solution at the anchor's penalty
     u: Array  # (k, d + 1), the solution
     total_weight: float
+    column_sums: SufficientStatistics | None  # of all rows, with `standardize`
     n_rows: int = 0
     inflation: float = 1.0  # the factor of the latest row's weight
     leverage_sum: float = 0.0
     added_objective: float = 0.0  # |u|^2 + |Z u - r|^2 at `anchored_u`, summed over the targets
-    penalty_change: float = 0.0  # relative to the anchor's
+    penalty_change: Array | float = 0.0  # relative to the anchor's; (d,) with `standardize`
     iteration_error: float = 0.0  # the relative error that applying it has left
     chunk_mse: float = np.nan  # of the latest chunk, before it was learned
     coef: Array | None = None  # (k, d) at `u`, if a change of the penalty has computed it
@@ -129,14 +130,15 @@ class OnlineSolution(NamedTuple):
         if config.positive or not _has_one_alpha(settings) or not statistics.total_weight:
             return None
         alpha = float(settings.alphas[0]) * config.get_alpha_scale(statistics.total_weight)
-        factors = np.ones(d) if config.penalty_factor is None else config.penalty_factor
+        factors = settings.get_penalty_factor(statistics)
+        factors = np.ones(d) if factors is None else factors
         root, coef, _ = invert_gram(statistics, alpha, factors, np.arange(len(settings.alphas)))
         if root.shape[1] < d:
             return None
         u, corrections = np.zeros((len(coef), d + 1)), np.empty((count_anchor_rows(d), d + 1))
-        return cls(
-            Anchor(statistics, settings, root, coef), corrections, u, u, statistics.total_weight
-        )
+        anchor = Anchor(statistics, settings, factors, root, coef)
+        sums = statistics.centered or statistics.drop_products() if config.standardize else None
+        return cls(anchor, corrections, u, u, statistics.total_weight, sums)
 
     def add_rows(self, chunk: Chunk, settings: StreamSettings) -> Self | None:
         """Return the solution with `chunk`, or None if that needs a new anchor."""
@@ -152,11 +154,15 @@ class OnlineSolution(NamedTuple):
         alpha = float(settings.alphas[0]) * settings.config.get_alpha_scale(
             total_weight / inflation
         )
-        penalty_change = (inflation * alpha - anchor.alpha) / (anchor.alpha or TINY)
-        if (
-            anchor.alpha < alpha * EPS
-            or abs(penalty_change) * anchor.penalty_share > MAX_CONTRACTION
-        ):
+        penalty_change: Any = (inflation * alpha - anchor.alpha) / (anchor.alpha or TINY)
+        max_change, sums = abs(penalty_change), self.column_sums
+        if sums and anchor.alpha:
+            sums = _add_column_sums(sums.scale_weights(decay), chunk._replace(weights=weights))
+            factors: Any = settings.config.get_penalty_factor(sums)
+            ratios = np.where(factors > 0, factors, 1) / np.where(factors > 0, anchor.factors, 1)
+            penalty_change = (1 + penalty_change) * ratios - 1
+            max_change = np.abs(penalty_change).max()
+        if anchor.alpha < alpha * EPS or not max_change * anchor.penalty_share <= MAX_CONTRACTION:
             return None
         Z, residuals = anchor.transform_rows(chunk.X, chunk.Y)
         chunk_mse = compute_mean_square(residuals - Z @ self.u.T, chunk.weights)
@@ -173,17 +179,19 @@ class OnlineSolution(NamedTuple):
             anchored_u,
             anchored_u,
             total_weight,
+            sums,
             n_rows,
             inflation,
             leverage_sum,
             self.added_objective + increase,
             penalty_change,
-            min(ITERATION_TOLERANCE, max_error) if penalty_change else 0.0,
+            min(ITERATION_TOLERANCE, max_error) if max_change else 0.0,
             chunk_mse,
         )
-        if not penalty_change:
+        if not max_change:
             return solution
-        return solution._apply_penalty_change(self.u + (anchored_u - self.anchored_u))
+        start = self.u + (anchored_u - self.anchored_u)
+        return solution._apply_penalty_change(start, max_change * anchor.penalty_share)
 
     def get_coef(self, columns: Array | slice) -> Array:
         anchor = self.anchor
@@ -202,9 +210,9 @@ class OnlineSolution(NamedTuple):
         change, gradient = coef - anchor.coef, anchor.penalty * coef
         squares = anchor.squared_errors + self.added_objective
         squares -= float(np.vdot(change, gradient + anchor.penalty * anchor.coef))
-        if self.penalty_change:  # the excess of the anchored objective at `u`
+        if self.coef is not None:  # the excess of the anchored objective at `u`
             excess = anchor.compute_change(self.anchored_u - self.u)
-            squares += self.penalty_change * float(np.vdot(excess, gradient))
+            squares += float(np.vdot(excess, self.penalty_change * gradient))
         mse = max(squares, 0.0) / (len(coef) * self.total_weight)
         error = EPS * self.leverage_sum + self.iteration_error
         history = [EpochRecord(mse, error, n_samples)]
@@ -214,8 +222,10 @@ class OnlineSolution(NamedTuple):
         )
 
     def _has_penalty_shape(self, settings: StreamSettings) -> bool:
-        """Return whether the penalty is a multiple of the anchor's."""
-        own, factors = self.anchor.penalty_factor, settings.config.penalty_factor
+        """Return whether the parameters differ from the anchor's in alpha alone."""
+        if settings.config.standardize != self.anchor.config.standardize:
+            return False
+        own, factors = self.anchor.config.penalty_factor, settings.config.penalty_factor
         has_same_factors = own is factors or np.array_equal(own, factors)  # type: ignore[arg-type]
         return has_same_factors and not settings.config.positive and _has_one_alpha(settings)
 
@@ -234,11 +244,10 @@ class OnlineSolution(NamedTuple):
         innovations = inverse_root @ (residuals - Z @ self.anchored_u.T)
         return self.anchored_u + innovations.T @ new_rows, float(np.vdot(innovations, innovations))
 
-    def _apply_penalty_change(self, u: Array) -> Self | None:
+    def _apply_penalty_change(self, u: Array, contraction: float) -> Self | None:
         """Iterate from `u`, with the system at the anchor's penalty as the preconditioner."""
         anchor, U = self.anchor, self.corrections[: self.n_rows]
         penalty, gradient = self.penalty_change * anchor.penalty, np.zeros(u.shape)
-        contraction = abs(self.penalty_change) * anchor.penalty_share
         coef = anchor.coef + anchor.compute_change(u)
         for _ in range(MAX_ITERATIONS):
             gradient[:, :-1] = anchor.whiten(penalty * coef)
@@ -249,6 +258,12 @@ class OnlineSolution(NamedTuple):
             if (excess.sum(axis=1) <= 0).all() and (excess @ anchor.column_squares <= 0).all():
                 return self._replace(u=u, coef=coef)
         return None
+
+
+def _add_column_sums(sums: SufficientStatistics, chunk: Chunk) -> SufficientStatistics:
+    with ThreadPoolContext(chunk.X.size):
+        added = LocalMatrix(*chunk, fit_intercept=True).compute_statistics()
+    return merge_statistics([sums, added.drop_products()])
 
 
 def _has_one_alpha(settings: StreamSettings) -> bool:

@@ -159,7 +159,7 @@ class GramStream(Stream):
             )
         if not statistics.is_exact:
             result.solver, result.error = "approximate", np.nan
-        elif np.any(settings.get_min_penalty(statistics.total_weight) < stream.min_penalty):
+        elif np.any(settings.get_min_penalty(statistics) < stream.min_penalty):
             result.error, result.status = 1.0, TerminationStatus.PRECISION_LOST
         result.history = [EpochRecord(result.history[-1].mse, result.error, statistics.n_samples)]
         # A full anchor's rows, and the chunk that did not fit, are still an online loop.
@@ -170,7 +170,7 @@ class GramStream(Stream):
         self, matrix: DesignMatrix, settings: StreamSettings, decay: float = 1.0
     ) -> "GramStream":
         """Merge `matrix`, after multiplying the earlier rows' weights by `decay`."""
-        matrix = matrix.center(EXACT_GRAM)
+        matrix = settings.config.measure_columns(matrix.center(EXACT_GRAM))
         stream = self._add_statistics(matrix.statistics, matrix, settings, decay)
         sums = sum_decay_factors(matrix, matrix.statistics.n_samples, settings.half_life)
         n_rows = self.n_rows + matrix.shape.n_samples
@@ -189,7 +189,7 @@ class GramStream(Stream):
         if not merged.sum_squares.sum() < np.inf:
             raise_not_finite(np.empty(0), np.empty(0))
         penalty, min_penalty = (
-            settings.get_min_penalty(merged.total_weight),
+            settings.get_min_penalty(merged),
             decay * self.min_penalty,
         )
         max_sum_squares, assumed = self.max_sum_squares, self.assumed_penalty
@@ -226,7 +226,7 @@ class GramStream(Stream):
         alphas = settings.alphas * settings.config.get_alpha_scale(merged.total_weight)
         if settings.config.positive:  # a constrained model has no such posterior
             return stream
-        return replace(stream, alphas=alphas, penalty_factor=settings.config.penalty_factor)
+        return replace(stream, alphas=alphas, penalty_factor=settings.get_penalty_factor(merged))
 
     def get_coef_reader(self) -> CoefReader | None:
         return self.online
@@ -298,7 +298,7 @@ class GramStream(Stream):
         """Return whether the next solve may warn, which the call itself must then do."""
         if (statistics := self.statistics) is None:
             return False
-        penalty = settings.get_min_penalty(statistics.total_weight)
+        penalty = settings.get_min_penalty(statistics)
         is_unchecked = statistics.gram is not None and self.max_sum_squares is None
         is_lower = (penalty < self.assumed_penalty) | (penalty < self.min_penalty)
         return is_unchecked or bool(np.count_nonzero(is_lower))
