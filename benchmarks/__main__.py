@@ -12,6 +12,7 @@ DEFAULT_SUITES = [
     "tuning",
     "sgd",
     "classifier",
+    "layers",
     "streams",
     "inference",
     "cluster",

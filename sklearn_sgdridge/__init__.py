@@ -6,6 +6,7 @@ from ._estimators import (
     SGDRidgeClassifier,
     SGDRidgeClassifierCV,
     SGDRidgeCV,
+    SGDRidgeHuber,
     merge_models,
 )
 from ._plotting import AlphaPathDisplay, ConvergenceDisplay
@@ -18,6 +19,7 @@ __all__ = [
     "SGDRidgeCV",
     "SGDRidgeClassifier",
     "SGDRidgeClassifierCV",
+    "SGDRidgeHuber",
     "datasets",
     "inference",
     "merge_models",

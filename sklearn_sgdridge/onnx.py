@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import check_is_fitted
 
-from . import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV
+from . import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV, SGDRidgeHuber
 from ._data import to_host
 
 try:
@@ -31,7 +33,8 @@ _MIN_OPSET = 9
 _COLUMN_WISE_TYPES = ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
 # "zipmap" has no effect: it formats probabilities, and skl2onnx sets it in every Pipeline.
 _CLASSIFIER_OPTIONS = {
-    name: [False, True] for name in ("zipmap", "raw_scores", "nocl", "output_class_labels")
+    name: [False, True]
+    for name in ("zipmap", "raw_scores", "nocl", "output_class_labels", "probabilities")
 }
 
 
@@ -100,6 +103,8 @@ def _get_final_estimator(model: Any) -> Any:
     """Return the estimator whose predictions `model` returns unchanged."""
     if isinstance(model, Pipeline):
         return _get_final_estimator(model[-1])
+    if isinstance(model, FrozenEstimator):
+        return _get_final_estimator(model.estimator)
     if hasattr(model, "best_estimator_"):
         return _get_final_estimator(model.best_estimator_)
     return model
@@ -254,6 +259,28 @@ def _get_weights(model: Any) -> tuple[Any, Any]:
     return weights, intercept
 
 
+def _select_output(scope: Any, model: Any, options: dict[str, Any]) -> str:
+    """Return "decision", "probability", or the `method` of a calibrator that reads `model`.
+
+    A meta-estimator gets what it reads in scikit-learn, which prefers `predict_proba`.
+    """
+    if not hasattr(model, "predict_proba"):
+        if options.get("probabilities"):
+            raise ValueError(f"probabilities=True needs predict_proba, which this {model!r} lacks.")
+        return "decision"
+    output = "probability" if options.get("probabilities") else "decision"
+    for other in (operator.raw_operator for operator in scope.operators.values()):
+        if isinstance(other, CalibratedClassifierCV):
+            if any(
+                _get_final_estimator(c.estimator) is model for c in other.calibrated_classifiers_
+            ):
+                return other.method
+        is_meta = isinstance(other, BaseEstimator) and _get_final_estimator(other) is not model
+        if is_meta and is_classifier(other) and not options.get("raw_scores"):
+            output = "probability"
+    return output
+
+
 def _parse_classifier(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
     """Declare the outputs. skl2onnx's own parser would expect probabilities."""
     options = scope.get_options(model)
@@ -263,7 +290,10 @@ def _parse_classifier(scope: Any, model: Any, inputs: Any, custom_parsers: Any =
     labels = scope.declare_local_variable("label", data_types.Int64TensorType())
     scores = scope.declare_local_variable("variable", data_types.FloatTensorType())
     operator.outputs.append(labels)
-    if _is_binary(model) and not options.get("raw_scores"):  # one column, as in decision_function
+    has_all_columns = (
+        options.get("raw_scores") or _select_output(scope, model, options) != "decision"
+    )
+    if _is_binary(model) and not has_all_columns:  # one column, as in decision_function
         both_scores = scope.declare_local_variable("scores", data_types.FloatTensorType())
         operator.outputs.append(both_scores)
         extractor = scope.declare_local_operator("SklearnArrayFeatureExtractor")
@@ -322,7 +352,20 @@ def _add_nodes(scope: Any, operator: Any, container: Any) -> None:
     weights, intercept = (add_constant(values.astype(dtype)) for values in _get_weights(model))
     columns = [add_node("Cast", name, to=element_type) for name in operator.input_full_names]
     product = add_node("MatMul", add_node("Concat", *columns, axis=1), weights)
-    scores = add_node("Add", product, intercept, output=operator.outputs[-1].full_name)
+    scores = values = add_node("Add", product, intercept)
+    kind = _select_output(scope, model, scope.get_options(model) | container.get_options(model))
+    if kind != "decision":
+        logits = add_node("Div", scores, add_constant(np.array([model.temperature_], dtype)))
+        values = add_node("Softmax", logits, axis=1)
+    if kind in ("sigmoid", "temperature"):  # these calibrate the logits of clipped probabilities
+        one, half, eps = (add_constant(np.array([v], dtype)) for v in (1, 0.5, np.finfo(dtype).eps))
+        log_complements = add_node("Log", add_node("Max", add_node("Sub", one, values), eps))
+        values = add_node("Log", add_node("Max", values, eps))
+        if kind == "sigmoid" or _is_binary(model):
+            values = add_node("Sub", values, log_complements)
+        if kind == "temperature" and _is_binary(model):
+            values = add_node("Mul", values, half)
+    add_node("Identity", values, output=operator.outputs[-1].full_name)
     if not is_classifier(model):
         return
     _check_one_vs_rest(scope, container)
@@ -339,7 +382,7 @@ def _add_nodes(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _register_converters() -> None:
-    for regressor in SGDRidge, SGDRidgeCV:
+    for regressor in SGDRidge, SGDRidgeCV, SGDRidgeHuber:
         skl2onnx.update_registered_converter(
             regressor, regressor.__name__, _set_output_types, _add_nodes
         )

@@ -20,6 +20,7 @@ LAYERS = [
     "_linalg",
     "_preconditioners",
     "_solvers",
+    "_robust",
     "_streaming",
     "_model_selection",
     "_inference",

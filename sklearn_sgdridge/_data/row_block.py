@@ -126,6 +126,11 @@ class RowBlock(TileReader):
         """Return the indices of the block's `rows` among all rows of the matrix."""
         return rows + (self.first_row - self.start)
 
+    def select_own_rows(self, indices: Array) -> Array:
+        """Return the block's rows among ascending `indices`, as `get_matrix_indices` takes them."""
+        rows = indices - (self.first_row - self.start)
+        return rows[slice(*np.searchsorted(rows, [self.start, self.stop]))]
+
     def count_entries(self) -> Array:
         """Return in how many rows of nonzero weight each column is stored, of shape (d,)."""
         return np.full(self.n_features, self.count_rows())

@@ -3,6 +3,7 @@
 from .classifier import SGDRidgeClassifier
 from .concurrency import run_on_snapshot
 from .device_attributes import get_host_model
+from .huber import SGDRidgeHuber
 from .linear_model import LinearRegressor
 from .merging import merge_models
 from .pipelines import get_feature_names, get_final_estimator, transform_features
@@ -17,6 +18,7 @@ __all__ = [
     "SGDRidgeCV",
     "SGDRidgeClassifier",
     "SGDRidgeClassifierCV",
+    "SGDRidgeHuber",
     "compute_row_posterior",
     "get_feature_names",
     "get_final_estimator",

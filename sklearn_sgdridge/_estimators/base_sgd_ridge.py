@@ -183,17 +183,6 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
         is_single = dtype == np.float32 and np.result_type(dtype, data.dtype) == np.float32
         return data._replace(features=features, dtype=np.float32 if is_single else np.float64)
 
-    def _get_start(self, n_targets: int, n_features: int) -> SolverResult | None:
-        """Return the fitted model as a start for the solvers, if there is one of this shape."""
-        if not hasattr(self, "coef_"):
-            return None
-        coef = np.array(to_host(self.coef_), np.float64, ndmin=2)
-        if coef.shape != (n_targets, n_features):
-            return None
-        intercept = np.zeros(n_targets) + to_host(getattr(self, "intercept_", 0.0))
-        dual_coef, plan_index = vars(self).get("_warm_start", (None, 0))
-        return SolverResult(coef, intercept=intercept, dual_coef=dual_coef, plan_index=plan_index)
-
     def _resume_sgd(self, n_targets: int, n_features: int) -> SolverResult | None:
         """Return `_get_start`, with the step counts and the average that a stream continues."""
         model = self._solve_deferred()

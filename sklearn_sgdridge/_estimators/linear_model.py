@@ -78,6 +78,17 @@ class LinearModel(BaseEstimator):
     ) -> dict[str, Any]:
         return build_linear_attributes(result, dtype, y_ndim, self.fit_intercept)
 
+    def _get_start(self, n_targets: int, n_features: int) -> SolverResult | None:
+        """Return the fitted model as a start for the solvers, if there is one of this shape."""
+        if not hasattr(self, "coef_"):
+            return None
+        coef = np.array(to_host(self.coef_), np.float64, ndmin=2)
+        if coef.shape != (n_targets, n_features):
+            return None
+        intercept = np.zeros(n_targets) + to_host(getattr(self, "intercept_", 0.0))
+        dual_coef, plan_index = vars(self).get("_warm_start", (None, 0))
+        return SolverResult(coef, intercept=intercept, dual_coef=dual_coef, plan_index=plan_index)
+
     def _commit(self, attributes: dict[str, Any], removed: tuple[str, ...] = ()) -> None:
         """Become the new model in one step, so that no error or Ctrl-C leaves half of each."""
         if "n_features_in_" in attributes:
@@ -89,7 +100,39 @@ class LinearModel(BaseEstimator):
             self.__dict__ = move_to_device(state)
 
 
-class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
+class PointRegressor(RegressorMixin, LinearModel):
+    """A regressor without standard errors. A subclass defines `predict`."""
+
+    @run_on_snapshot
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, R², averaged over the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The rows to predict for.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Their true targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The score, which is 1 for perfect predictions.
+        """
+        if is_dask(X):
+            from .._validation.dask import score_dask
+
+            check_is_fitted(self)
+            return score_dask(self, X, y, sample_weight)
+        predictions = to_host(self.predict(X))
+        y = validate_targets(y, len(predictions))
+        weights = validate_sample_weight(sample_weight, len(predictions))
+        return float(r2_score(y, predictions, sample_weight=weights))
+
+
+class LinearRegressor(MultiOutputMixin, PointRegressor):
     @run_on_snapshot
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict with the linear model.
@@ -121,34 +164,6 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         mean = self._multiply_coef(X := validate_against_model(self, X))
         std = compute_std(X).astype(get_host_dtype(wrap_tensor(mean)), copy=False)
         return mean, to_device(std, mean)
-
-    @run_on_snapshot
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the coefficient of determination, R², averaged over the targets.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
-            The rows to predict for.
-        y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            Their true targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row.
-
-        Returns
-        -------
-        float
-            The score, which is 1 for perfect predictions.
-        """
-        if is_dask(X):
-            from .._validation.dask import score_dask
-
-            check_is_fitted(self)
-            return score_dask(self, X, y, sample_weight)
-        predictions = to_host(self.predict(X))
-        y = validate_targets(y, len(predictions))
-        weights = validate_sample_weight(sample_weight, len(predictions))
-        return float(r2_score(y, predictions, sample_weight=weights))
 
 
 def build_linear_attributes(

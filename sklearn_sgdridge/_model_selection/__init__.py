@@ -1,5 +1,6 @@
 """The choice of alpha: grids, folds, paths and scores."""
 
+from .calibration import compute_probabilities
 from .grid import N_DEFAULT_ALPHAS, find_improving_edges
 from .k_fold.splits import Split, validate_splits
 from .scoring import SQUARED_ERROR_METRICS, Scorer, ScoringOptions
@@ -20,6 +21,7 @@ __all__ = [
     "SearchOptions",
     "SearchResult",
     "Split",
+    "compute_probabilities",
     "find_improving_edges",
     "search_alphas",
     "supports_leave_one_out",

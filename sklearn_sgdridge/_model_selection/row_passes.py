@@ -62,8 +62,7 @@ def _sum_block_errors(B: Array, n_rows: int, targets: slice, block: RowBlock) ->
 def _predict_block(
     B: Array, n_rows: int, rows: Array, statistics: SufficientStatistics, block: RowBlock
 ) -> Array:
-    first, last = np.searchsorted(rows, block.first_row + np.array([0, block.stop - block.start]))
-    own_rows = rows[first:last] - (block.first_row - block.start)
+    own_rows = block.select_own_rows(rows)
     view = block.with_weights(None).center(statistics)
     tiles = np.split(own_rows, range(n_rows, len(own_rows), n_rows))
     return np.concatenate([view.multiply_rows(tile, B) for tile in tiles])

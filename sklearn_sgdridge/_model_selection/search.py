@@ -9,6 +9,7 @@ from .._data import EXACT_GRAM, DesignMatrix, MatrixShape
 from .._linalg import factorize_pivoted, scatter_columns
 from .._solvers import SolverConfig, SolverResult, check_solver_supported, is_qr_feasible
 from .._types import Array
+from .calibration import fit_temperature, sample_rows
 from .grid import N_DEFAULT_ALPHAS, propose_alphas
 from .k_fold.fold_data import FoldData
 from .k_fold.splits import Split
@@ -36,6 +37,9 @@ class SearchOptions(NamedTuple):
     keep_predictions: bool
     keep_path: bool | None  # None means where it is small
     reweight: Callable[[Array], Array] | None  # see `FoldData`
+    calibrate: bool = (
+        False  # whether the targets code one class for each row, and get a temperature
+    )
 
 
 class SearchResult(NamedTuple):
@@ -50,6 +54,7 @@ class SearchResult(NamedTuple):
     coef_path: Array | None  # (A, k, d)
     predictions: Array | None  # (A, k, n), out of fold
     path_reveals_rows: bool
+    temperature: float | None
 
 
 def supports_leave_one_out(shape: MatrixShape, config: SolverConfig) -> bool:
@@ -82,6 +87,7 @@ def search_alphas(
         alphas, fold_scores = options.alphas, _check_scores(score(options.alphas))
     best_indices = np.nanargmax(fold_scores.mean(axis=0), axis=0)
     predictions = validation.predict(alphas) if options.keep_predictions else None
+    temperature = _calibrate(validation, alphas[best_indices]) if options.calibrate else None
     path, fold_results = validation.path, validation.results
     del validation, score  # frees the folds
     is_small = len(alphas) * n_targets * n_features <= MAX_DEFAULT_PATH_VALUES
@@ -102,8 +108,23 @@ def search_alphas(
     reveals_rows = coef_path is not None and _has_small_row_space(path, len(alphas))
     coef_path = None if coef_path is None else restore_columns(coef_path)
     return SearchResult(
-        alphas, fold_scores, best_indices, model, worst, std, coef_path, predictions, reveals_rows
+        alphas,
+        fold_scores,
+        best_indices,
+        model,
+        worst,
+        std,
+        coef_path,
+        predictions,
+        reveals_rows,
+        temperature,
     )
+
+
+def _calibrate(validation: LeaveOneOut | KFoldValidation, alpha: Array) -> float | None:
+    """Return None if the folds test none of the sampled rows."""
+    sample, predictions = validation.predict_sample(alpha, sample_rows(validation.matrix))
+    return fit_temperature(sample, predictions) if len(sample.rows) else None
 
 
 def _has_small_row_space(path: RidgePath, n_alphas: int) -> bool:

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import StackingClassifier
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -19,7 +19,13 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
-from sklearn_sgdridge import SGDRidge, SGDRidgeClassifier, SGDRidgeClassifierCV, SGDRidgeCV
+from sklearn_sgdridge import (
+    SGDRidge,
+    SGDRidgeClassifier,
+    SGDRidgeClassifierCV,
+    SGDRidgeCV,
+    SGDRidgeHuber,
+)
 from sklearn_sgdridge.onnx import to_onnx
 
 from ..subprocesses import run_python
@@ -346,3 +352,45 @@ def test_meta_classifier_outputs_labels(model, labels):
     options = {"zipmap": False, "raw_scores": isinstance(model, OneVsRestClassifier)}
     predicted, _ = run_onnx(model, data, {"X": data}, options=options)
     assert predicted.ravel().tolist() == model.predict(data).tolist()
+
+
+@pytest.mark.parametrize("model", [SGDRidgeHuber(), SGDRidge(standardize=True)], ids=repr)
+def test_huber_and_standardized_models(model):
+    model = clone(model).fit(X, y)
+    assert_allclose(predict_with_onnx(model, X[:1], {"X": X})[:, 0], model.predict(X))
+
+
+SEARCH = SGDRidgeClassifierCV([2.0])
+PROBABILISTIC_MODELS = {
+    "alone": SEARCH,
+    "pipeline": make_pipeline(StandardScaler(), SEARCH),
+    "stacking": StackingClassifier([("ridge", SEARCH)], cv=2),
+    "stacked pipeline": StackingClassifier(
+        [("ridge", make_pipeline(MaxAbsScaler(), SEARCH))], cv=2
+    ),
+    "final estimator": StackingClassifier([("ridge", SGDRidgeClassifier())], SEARCH, cv=2),
+    "voting": VotingClassifier(
+        [("a", SEARCH), ("b", SEARCH)], voting="soft", flatten_transform=False
+    ),
+    "bagging": BaggingClassifier(SEARCH, 3, random_state=0),
+    "calibrated": CalibratedClassifierCV(SEARCH, cv=2),
+    "isotonic": CalibratedClassifierCV(SEARCH, method="isotonic", cv=2),
+    "temperature": CalibratedClassifierCV(SEARCH, method="temperature", cv=2),
+    "calibrated pipeline": CalibratedClassifierCV(make_pipeline(MaxAbsScaler(), SEARCH), cv=2),
+}
+
+
+@pytest.mark.parametrize("labels", ["integers", "three strings"])
+@pytest.mark.parametrize("name", PROBABILISTIC_MODELS)
+def test_probabilities_match_predict_proba(name, labels):
+    data = X.astype(np.float32)
+    model = clone(PROBABILISTIC_MODELS[name]).fit(data, LABELS[labels])
+    options = {"probabilities": True} if name in ("alone", "pipeline") else {"zipmap": False}
+    predicted, probabilities = run_onnx(model, data, {"X": data}, options=options)
+    assert_allclose(probabilities, model.predict_proba(data), atol=1e-4)
+    assert predicted.ravel().tolist() == model.classes_[probabilities.argmax(axis=1)].tolist()
+
+
+def test_probabilities_need_predict_proba():
+    with pytest.raises(ValueError, match="needs predict_proba"):
+        to_onnx(SGDRidgeClassifier().fit(X, y > 0), X, options={"probabilities": True})

@@ -49,6 +49,7 @@ OPTIONAL_ATTRIBUTES = {
     "coef_path_": "By default it is kept only where it is small, and saved only where it cannot "
     "reveal training rows. Set store_coef_path=True",
     "cv_results_": "Set store_cv_results=True",
+    "temperature_": "Use a classifier, with one of at least two classes in each row",
 }
 
 
@@ -114,7 +115,8 @@ class BaseRidgeCV(LinearModel):
         split_params, score_params = self._route_metadata(sample_weight, params)
         metric = self._get_metric_name(sample_weight, score_params)
         matrix, has_formula = self._prepare_matrix(matrix, config, split_params.get("groups"))
-        if metric is None or keep_predictions:
+        calibrate = self._has_probabilities(data)
+        if metric is None or keep_predictions or calibrate:
             matrix = matrix.with_row_offsets()
         shape = matrix.shape
         if not has_formula or metric is None:
@@ -138,7 +140,7 @@ class BaseRidgeCV(LinearModel):
         def run_search(scheme: Scheme) -> SearchResult:
             scoring = ScoringOptions(scorer, scheme.is_pooled, per_target)
             options = SearchOptions(
-                alphas, scheme.splits, scoring, keep_predictions, keep_path, reweight
+                alphas, scheme.splits, scoring, keep_predictions, keep_path, reweight, calibrate
             )
             n_values = shape.n_entries + shape.n_samples * shape.n_targets
             with ThreadPoolContext(n_values if shape.is_local else np.inf):
@@ -188,6 +190,9 @@ class BaseRidgeCV(LinearModel):
         super()._commit(attributes, (*removed, *(OPTIONAL_ATTRIBUTES.keys() - attributes)))
 
     def _is_per_target(self, data: TrainingData) -> bool:
+        return False
+
+    def _has_probabilities(self, data: TrainingData) -> bool:
         return False
 
     def _get_metric_name(self, sample_weight: Any, score_params: dict[str, Any]) -> str | None:
@@ -241,7 +246,7 @@ def _validate_weight_params(
 
 def _get_search_attributes(result: SearchResult, dtype: Any, y_ndim: int) -> dict[str, Any]:
     scores, best = result.fold_scores.mean(axis=0), result.best_indices
-    attributes = {
+    attributes: dict[str, Any] = {
         "alpha_": result.alphas[best],
         "best_score_": scores[best, np.arange(len(best))],
         "scores_": scores,
@@ -257,6 +262,8 @@ def _get_search_attributes(result: SearchResult, dtype: Any, y_ndim: int) -> dic
     if result.predictions is not None:
         predictions = result.predictions.T.astype(dtype, copy=False)
         attributes["cv_results_"] = predictions if y_ndim == 2 else predictions[:, 0]
+    if result.temperature is not None:
+        attributes["temperature_"] = result.temperature
     return attributes | {
         "alphas_": result.alphas,
         "_path_reveals_rows": result.path_reveals_rows,

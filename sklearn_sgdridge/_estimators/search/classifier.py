@@ -1,20 +1,23 @@
 """SGDRidgeClassifierCV: SGDRidgeCV on targets of +1 and -1."""
 
+from functools import partial
 from inspect import signature
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 
-from ..._data import to_host
-from ..._model_selection import N_DEFAULT_ALPHAS
+from ..._data import to_device, to_host
+from ..._model_selection import N_DEFAULT_ALPHAS, compute_probabilities
 from ..._types import Array
-from ..._validation import LabelEncoding, compute_if_dask, validate_labels
+from ..._validation import LabelEncoding, compute_if_dask, is_dask, validate_labels
 from ..classifier import SGDRidgeClassifier
+from ..concurrency import run_on_snapshot
 from ..linear_classifier import LinearClassifier
 from ..parameters import validate_parameter
-from ..training_data import prepare_training_data
+from ..training_data import TrainingData, prepare_training_data
 from .base import BaseRidgeCV
 from .scorer import OutOfFoldModel
 
@@ -29,6 +32,11 @@ class OutOfFoldClassifier(ClassifierMixin, OutOfFoldModel):
 
     def predict(self, X: Any) -> Array:
         return self.encoding.decode(self.decision_function(X))
+
+
+def _has_temperature(model: Any) -> bool:
+    """An unfitted model counts, since meta-estimators look for the method before they fit it."""
+    return "temperature_" in vars(model) or "coef_" not in vars(model)
 
 
 class SGDRidgeClassifierCV(LinearClassifier, BaseRidgeCV):
@@ -80,6 +88,8 @@ class SGDRidgeClassifierCV(LinearClassifier, BaseRidgeCV):
         The coefficients: one vector for two classes, and otherwise one for each class.
     intercept_ : float or ndarray of shape (1,) or (n_classes,)
         The intercepts, or 0.0 if `fit_intercept` is False.
+    temperature_ : float
+        What :meth:`predict_proba` divides the decision values by. Multilabel targets have none.
     alpha_, best_score_, alphas_, scores_, fold_scores_, cv_scheme_, cv_results_, coef_path_
         As in :class:`SGDRidgeCV`, with one target for each row of `coef_`.
     n_iter_, solver_, n_features_in_, feature_names_in_
@@ -98,6 +108,8 @@ class SGDRidgeClassifierCV(LinearClassifier, BaseRidgeCV):
     """
 
     __module__ = "sklearn_sgdridge"  # the path that saved models name
+
+    temperature_: float
 
     def __init__(
         self,
@@ -162,6 +174,56 @@ class SGDRidgeClassifierCV(LinearClassifier, BaseRidgeCV):
         data = prepare_training_data(X, labels, sample_weight, fit_intercept)
         self._commit(self._search(data, (X, y, sample_weight), params))
         return self
+
+    @available_if(_has_temperature)
+    @run_on_snapshot
+    def predict_proba(self, X: Any) -> Any:
+        """Return the softmax of the decision values over `temperature_`.
+
+        The temperature minimizes the log loss of the search's out-of-fold decision values. The
+        method is absent for multilabel targets, and in models that were saved without one.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The rows to predict for.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`. The largest is that of the class that
+            :meth:`predict` gives. A lazy Dask array if X is a Dask collection.
+        """
+        return self._compute_probabilities(X, "predict_proba")
+
+    @available_if(_has_temperature)
+    @run_on_snapshot
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithm of :meth:`predict_proba`, which stays finite where that is zero.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The rows to predict for.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The logarithms; a lazy Dask array if X is a Dask collection.
+        """
+        return self._compute_probabilities(X, "predict_log_proba")
+
+    def _compute_probabilities(self, X: Any, method: str) -> Any:
+        values, is_log = self._compute_decision_values(X, method), method == "predict_log_proba"
+        convert = partial(compute_probabilities, temperature=self.temperature_, is_log=is_log)
+        if not is_dask(values):
+            return to_device(convert(to_host(values)), values)
+        chunks = values.chunks[0], (len(self.classes_),)
+        new_axis = 1 if values.ndim == 1 else None
+        return values.map_blocks(convert, chunks=chunks, new_axis=new_axis, dtype=values.dtype)
+
+    def _has_probabilities(self, data: TrainingData) -> bool:
+        return not data.features["_is_multilabel"] and data.features["classes_"].shape[0] > 1
 
     def _get_metric_name(self, sample_weight: Any, score_params: dict[str, Any]) -> str | None:
         return "neg_mean_squared_error" if self.scoring is None and self.cv is None else None

@@ -9,6 +9,7 @@ import numpy as np
 from ..._runtime import get_thread_count, parallel_map
 from ..._solvers import RandomSource, SolverResult
 from ..._types import Array
+from ..calibration import MIN_CUT_ROWS, RowSample
 from ..path import RidgePath
 from ..row_passes import compute_squared_errors
 from .fold_data import FoldData
@@ -22,6 +23,8 @@ MAX_CACHED_VALUES, MAX_CACHED_FOLDS = 2**27, 10
 # The errors of the test rows' predictions are nearly independent, so a score's error is smaller by
 # the square root of their number. On `reviews` and `movielens` it was smaller by 500 or more.
 MAX_SCORE_ERROR_RATIO = 100
+# Predictions for a temperature need two digits.
+SAMPLE_TOLERANCE = 1e-2
 # `verbose` reports each fold once the search has run for this many seconds.
 MIN_PROGRESS_SECONDS = 2.0
 
@@ -70,6 +73,24 @@ class KFoldValidation:
 
         self.map_folds(fill_rows)
         return predictions
+
+    def predict_sample(self, alpha: Array, sample: RowSample) -> tuple[RowSample, Array]:
+        """Return the rows of `sample` that folds test, and their predictions (k, m) at `alpha`."""
+        parts: list[tuple[Array, Array]] = []
+        for fold in np.random.default_rng(0).permutation(len(self.splits)).tolist():
+            if len(indices := np.flatnonzero(np.isin(sample.rows, self.splits[fold].test))):
+                path = self._get_path(fold)
+                path.config = path.config._replace(tol=max(path.config.tol, SAMPLE_TOLERANCE))
+                path.results = []  # the search's `tol` does not apply to these solves
+                parts.append((indices, path.predict(self.matrix, sample.rows[indices], alpha)[0]))
+            n_rows = sum(len(indices) for indices, _ in parts)
+            if n_rows >= len(sample.rows) or (
+                len(parts) >= MAX_CACHED_FOLDS and n_rows >= MIN_CUT_ROWS
+            ):
+                break
+        parts.append((sample.rows[:0], sample.targets.T[:, :0]))
+        indices, predictions = map(np.hstack, zip(*parts, strict=True))
+        return sample.select(indices), predictions
 
     def map_folds[T](
         self, function: Callable[[RidgePath, Array], T], is_thread_safe: bool = True

@@ -35,11 +35,15 @@ class RowProjector(NamedTuple):
     projections: Array  # (k, r)
     intercept_leverage: float  # for a unit of weight
 
-    def iter_tiles(self, block: RowBlock) -> Iterator[Array | slice]:
-        """Yield the block's rows of nonzero weight."""
+    def iter_tiles(self, block: RowBlock, rows: Array | None = None) -> Iterator[Array | slice]:
+        """Yield the block's rows of nonzero weight, or those among the matrix indices `rows`."""
         n_rows = max(TILE_VALUES // (len(self.basis) + N_DEFAULT_ALPHAS), GRAM_TILE_ROWS)
         max_rows = max(MAX_TILE_RESIDUALS // len(self.projections), MIN_TILE_ROWS)
-        return block.iter_projection_tiles(min(n_rows, max_rows))
+        n_rows = min(n_rows, max_rows)
+        if rows is None:
+            return block.iter_projection_tiles(n_rows)
+        rows = block.select_own_rows(rows)
+        return (rows[start : start + n_rows] for start in range(0, len(rows), n_rows))
 
     def compute_terms(self, block: RowBlock, rows: Array | slice) -> RowTerms:
         indices = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows

@@ -10,6 +10,7 @@ from ..._data import RowBlock, sum_squares
 from ..._runtime import parallel_map
 from ..._solvers import SolverResult
 from ..._types import Array
+from ..calibration import RowSample
 from ..path import RidgePath
 from .leverage import (
     MIN_TILE_ROWS,
@@ -27,6 +28,7 @@ class _Pass[T](NamedTuple):
     merge: Callable[[Sequence[T]], T]
     # Returns the result for some rows of a tile without their terms, and the remaining rows.
     shortcut: Callable[[RowBlock, Array | slice], tuple[T, Array]] | None = None
+    rows: Array | None = None  # ascending indices to which a pass after the first is restricted
 
 
 class LeaveOneOut:
@@ -70,6 +72,16 @@ class LeaveOneOut:
             predictions[:, :, rows] = self.path.predict(matrix, rows, alphas)
         return predictions
 
+    def predict_sample(self, alpha: Array, sample: RowSample) -> tuple[RowSample, Array]:
+        """Return `sample`, and its predictions (k, m) for `alpha` (1,). It reads only its rows."""
+        predictions = sample.targets.T.copy()
+        task = _Pass(
+            partial(_list_residuals, self._create_model(alpha)), _join_lists, rows=sample.rows
+        )
+        for indices, targets, residuals in self._run_pass(task):
+            predictions[targets, np.searchsorted(sample.rows, indices)] -= residuals[0]
+        return sample, predictions
+
     def _create_model(self, alphas: Array) -> ResidualModel:
         weight = None if self.path.config.scale_alpha else self.matrix.statistics.total_weight
         return ResidualModel(self.spectrum.eigen, self.spectrum.shift, alphas, weight)
@@ -82,8 +94,11 @@ class LeaveOneOut:
             return result
         if self.refined is None:
             self.refined = refine_terms(self.spectrum, self.projector, RowTerms.concatenate(high))
-        starts = range(0, len(self.refined.indices), MIN_TILE_ROWS)
-        tiles = [self.refined.select(slice(start, start + MIN_TILE_ROWS)) for start in starts]
+        refined = self.refined
+        if task.rows is not None:
+            refined = refined.select(np.isin(refined.indices, task.rows))
+        starts = range(0, len(refined.indices), MIN_TILE_ROWS)
+        tiles = [refined.select(slice(start, start + MIN_TILE_ROWS)) for start in starts]
         return task.merge([result, *parallel_map(task.function, tiles)])
 
 
@@ -92,7 +107,7 @@ def _map_block[T](
 ) -> tuple[T, list[RowTerms]]:
     """Return the merged result of the rows whose terms are accurate, and the others' terms."""
     result, high_terms = task.merge([]), []
-    for rows in projector.iter_tiles(block):
+    for rows in projector.iter_tiles(block, task.rows):
         if task.shortcut is not None:
             part, rows = task.shortcut(block, rows)
             result = task.merge([result, part])
