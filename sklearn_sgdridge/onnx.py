@@ -270,11 +270,11 @@ def _select_output(scope: Any, model: Any, options: dict[str, Any]) -> str:
         return "decision"
     output = "probability" if options.get("probabilities") else "decision"
     for other in (operator.raw_operator for operator in scope.operators.values()):
-        if isinstance(other, CalibratedClassifierCV):
-            if any(
-                _get_final_estimator(c.estimator) is model for c in other.calibrated_classifiers_
-            ):
-                return other.method
+        calibrators = (
+            other.calibrated_classifiers_ if isinstance(other, CalibratedClassifierCV) else []
+        )
+        if any(_get_final_estimator(each.estimator) is model for each in calibrators):
+            return other.method
         is_meta = isinstance(other, BaseEstimator) and _get_final_estimator(other) is not model
         if is_meta and is_classifier(other) and not options.get("raw_scores"):
             output = "probability"

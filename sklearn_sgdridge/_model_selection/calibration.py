@@ -12,7 +12,7 @@ from .._types import TINY, Array
 # The sample has SAMPLE_FRACTION of the rows, which bounds its share of the search's time, but at
 # least MIN_SAMPLE_ROWS, which give the temperature to a few percent. With many classes it is cut to
 # `MAX_DENSE_VALUES`, but not below MIN_CUT_ROWS.
-SAMPLE_FRACTION, MIN_SAMPLE_ROWS, MIN_CUT_ROWS = 1 / 16, 2000, 100
+SAMPLE_FRACTION, MIN_SAMPLE_ROWS, MIN_CUT_ROWS = 1 / 16, 1000, 100
 # Its multiples are evenly spread modulo 1, also over every k-th row.
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 # Decision values without information get this inverse temperature, which keeps their order.

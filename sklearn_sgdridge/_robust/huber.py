@@ -12,7 +12,6 @@ Mulet, 1999), with the dual variable epsilon sign(r) (1 - damping).
 """
 
 from collections import Counter, deque
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -41,6 +40,9 @@ MAX_SLOPE_AGE = 0.1
 MAX_WEIGHT_CHANGE = 1e-3
 # A solve's tolerance is this fraction of the previous step.
 FORCING_TERM = 0.03
+# On Gaussian noise, the scale's logarithm is 2.6 times as far from its optimum as that of the
+# clipped residuals' root mean square is from it. The first bracket allows for this ratio.
+BRACKET_RATIO = 5
 # A step must end below the worst of the last N_REFERENCE_OBJECTIVES objectives (Grippo, Lampariello
 # and Lucidi, 1986). A monotone search would stall on the few rows that overshoot in each step.
 N_REFERENCE_OBJECTIVES, MAX_BACKTRACKS = 4, 20
@@ -183,11 +185,8 @@ class HuberProblem:
         """Extend `step` along `slope`, to the scale that is optimal for the residuals there."""
         residuals, scale = self.y - iterate.fitted - step.fitted, iterate.scale
         min_scale = max(self.min_scale, MIN_RESOLVED_SCALE * self._compute_rms(iterate.fitted))
-        new_scale = self._find_scale(
-            lambda value: residuals - (value - scale) / slope.scale * slope.fitted,
-            (max(scale / MAX_SCALE_RATIO, min(min_scale, scale)), scale * MAX_SCALE_RATIO),
-            tol,
-        )
+        bounds = max(scale / MAX_SCALE_RATIO, min(min_scale, scale)), scale * MAX_SCALE_RATIO
+        new_scale = self._find_scale(residuals, slope.fitted / slope.scale, (scale, *bounds), tol)
         return step.move(slope, (new_scale - scale) / slope.scale)
 
     def search_line(self, iterate: Iterate, step: Iterate, limit: float) -> tuple[Iterate, float]:
@@ -201,11 +200,12 @@ class HuberProblem:
     def update_damping(self, damping: Array, previous: Iterate, iterate: Iterate) -> Array:
         """Linearize the dual variables along the step, and express them by the new signs."""
         old, new = self.y - previous.fitted, self.y - iterate.fitted
-        is_inlier = np.abs(old) <= self.epsilon * previous.scale
-        lower = np.where(is_inlier, 1.0, damping) / MAX_DAMPING_RATIO
-        damping = np.where(is_inlier, 0.0, damping * (old - new) / old)
-        damping = np.where(old * new < 0, 2 - damping, damping)
-        return np.clip(damping, np.maximum(lower, MIN_DAMPING), 1.0)
+        is_outlier = np.abs(old) > self.epsilon * previous.scale
+        lower = np.maximum(damping, ~is_outlier) / MAX_DAMPING_RATIO
+        ratios = new / old
+        # A row that has crossed zero starts anew, as one that is reweighted.
+        damping = np.fmax(damping * (1 - ratios) * is_outlier, lower)
+        return np.clip(damping + (ratios < 0), MIN_DAMPING, 1.0)
 
     def get_resolution(self, iterate: Iterate) -> float:
         """Return the factor by which solves must be more accurate than `tol`, to tell outliers."""
@@ -236,33 +236,37 @@ class HuberProblem:
         )
 
     def _compute_rms(self, values: Array) -> float:
-        return float(np.sqrt((self.weights * values) @ values / self.total_weight))
+        weighted = values if self.matrix.weights is None else self.weights * values
+        return float(np.sqrt(weighted @ values / self.total_weight))
 
     def _fit_scale(self, residuals: Array) -> float:
         """Return the optimal scale, or where that vanishes, one from which it can fall safely."""
-        upper = max(np.abs(residuals).max(), self.min_scale)
-        sizes = np.abs(residuals[self.weights > 0])
-        lower = max(
-            np.median(sizes[sizes > 0]) / MAX_SCALE_RATIO if sizes.any() else 0, self.min_scale
-        )
-        return self._find_scale(lambda _: residuals, (lower, upper), FORCING_TERM)
+        sizes = np.abs(residuals[residuals != 0])
+        typical = max(float(np.median(sizes)) if len(sizes) else 0, self.min_scale)
+        bounds = max(typical / MAX_SCALE_RATIO, self.min_scale), sizes.max(initial=typical)
+        return self._find_scale(residuals, 0.0, (typical, *bounds), 1.0)
 
     def _find_scale(
-        self, get_residuals: Callable[[float], Array], bounds: tuple[float, float], tol: float
+        self, residuals: Array, rates: Array | float, scales: tuple[float, float, float], tol: float
     ) -> float:
-        """Return the scale within `bounds` at which the objective's derivative in it is zero."""
+        """Return the scale at which the objective's derivative in it is zero.
 
-        @cache  # `brentq` evaluates the bounds again
-        def compute_derivative(log_scale: float) -> float:
-            scale = np.exp(log_scale)
-            clipped = np.clip(get_residuals(scale), -self.epsilon * scale, self.epsilon * scale)
-            return float(np.log(self._compute_rms(clipped) / scale + TINY))
+        `scales` holds the one that `residuals` belong to, and the bounds. The residuals fall by
+        `rates` for each unit of scale.
+        """
+        (initial, lower, upper), buffer = scales, np.empty(len(residuals))
 
-        lower, upper = np.log(bounds)
-        if compute_derivative(lower) <= 0:
-            return bounds[0]
-        if compute_derivative(upper) >= 0:
-            return bounds[1]
-        return float(
-            np.exp(brentq(compute_derivative, lower, upper, xtol=FORCING_TERM * tol + EPS))
-        )
+        @cache  # `brentq` evaluates its bracket again
+        def compute_excess(log_ratio: float) -> float:
+            scale = initial * np.exp(log_ratio)
+            np.add(np.multiply(rates, initial - scale, out=buffer), residuals, out=buffer)
+            np.clip(buffer, -self.epsilon * scale, self.epsilon * scale, out=buffer)
+            return float(np.log(self._compute_rms(buffer) / scale + TINY))
+
+        excess = compute_excess(0.0)
+        bound = np.log((upper if excess > 0 else lower) / initial)
+        for end in min(BRACKET_RATIO * excess, bound, key=abs), bound:
+            if excess * compute_excess(end) <= 0:
+                end = brentq(compute_excess, 0.0, end, xtol=FORCING_TERM * tol + EPS)
+                break
+        return float(initial * np.exp(end))

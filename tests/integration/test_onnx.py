@@ -385,7 +385,11 @@ PROBABILISTIC_MODELS = {
 def test_probabilities_match_predict_proba(name, labels):
     data = X.astype(np.float32)
     model = clone(PROBABILISTIC_MODELS[name]).fit(data, LABELS[labels])
-    options = {"probabilities": True} if name in ("alone", "pipeline") else {"zipmap": False}
+    requests = {
+        "alone": {"probabilities": True},
+        "pipeline": {SGDRidgeClassifierCV: {"probabilities": True}},
+    }
+    options = requests.get(name, {"zipmap": False})
     predicted, probabilities = run_onnx(model, data, {"X": data}, options=options)
     assert_allclose(probabilities, model.predict_proba(data), atol=1e-4)
     assert predicted.ravel().tolist() == model.classes_[probabilities.argmax(axis=1)].tolist()
