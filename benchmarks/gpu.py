@@ -11,7 +11,6 @@ from importlib.util import find_spec
 from unittest.mock import patch
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # scikit-learn requires it before SciPy is imported
-os.environ["SKLEARN_SGDRIDGE_TRITON"] = "1"
 
 import numpy as np
 import torch

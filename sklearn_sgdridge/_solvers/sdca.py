@@ -10,6 +10,7 @@ from scipy.linalg import blas
 from .._data.rows import (
     RowSampler,
     RowSource,
+    add_scaled_row,
     apply_scale,
     compute_row_dot,
     get_entry,
@@ -256,10 +257,7 @@ def _run_steps(
         error = y[row] - (compute_row_dot(X, origin, row, w, 0) - total * mean_product - mean_w)
         residual = error - row_penalty[row] * a[row]
         change = residual * row_table[row, 0]
-        start, stop = get_row_range(X, row)
-        for position in range(start, stop):
-            column, value = get_entry(X, origin, row, position)
-            w[0, column] += apply_scale(change * value, inverse_factors, column)
+        add_scaled_row(X, origin, row, change, inverse_factors, w, 0)
         a[row] += change
         total += change
         mean_w += change * (mean_product - mean_mean)

@@ -2,8 +2,7 @@
 
 import os
 import sys
-from importlib.util import find_spec
-from shutil import which
+import threading
 from typing import Any
 
 from .array import DeviceArray
@@ -17,11 +16,16 @@ MIN_FUSED_FEATURES, MAX_FUSED_FEATURES = 32, 8192
 MIN_TRITON_CAPABILITY = 8, 0
 
 
+# Set once the kernels have failed to import, compile or launch. The process then does without them.
+has_failed = threading.Event()
+
+
 def supports_fused_kernels(X: DeviceArray, n_targets: int) -> bool:
     torch, tensor = sys.modules.get("torch"), X.tensor
     return (
-        os.environ.get("SKLEARN_SGDRIDGE_TRITON") == "1"
-        and torch is not None
+        torch is not None
+        and os.environ.get("SKLEARN_SGDRIDGE_TRITON") != "0"
+        and not has_failed.is_set()
         and isinstance(tensor, torch.Tensor)
         and tensor.is_contiguous()
         and tensor.dtype in (torch.float32, torch.float64)
@@ -36,6 +40,4 @@ def _is_triton_device(device: Any) -> bool:
     import torch
 
     is_nvidia = device.type == "cuda" and torch.version.cuda is not None  # AMD's is "cuda" too
-    is_supported = is_nvidia and torch.cuda.get_device_capability(device) >= MIN_TRITON_CAPABILITY
-    has_compiler = any(map(which, [os.environ.get("CC", "gcc"), "clang"]))  # Triton needs one
-    return is_supported and has_compiler and find_spec("triton") is not None
+    return is_nvidia and torch.cuda.get_device_capability(device) >= MIN_TRITON_CAPABILITY

@@ -3,6 +3,7 @@
 from .access import (
     RowSource,
     add_row,
+    add_scaled_row,
     apply_scale,
     as_readonly,
     as_readonly_or_empty,
@@ -20,6 +21,7 @@ __all__ = [
     "RowSampler",
     "RowSource",
     "add_row",
+    "add_scaled_row",
     "apply_scale",
     "as_readonly",
     "as_readonly_or_empty",

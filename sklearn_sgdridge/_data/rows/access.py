@@ -180,6 +180,20 @@ def compute_row_dot(X: RowSource, origin: Array | None, row: int, V: Array, k: i
 @compile_helper
 def add_row(X: RowSource, origin: Array | None, row: int, scale: float, V: Array, k: int) -> None:
     """Add scale * (X[row] - origin) to V[k]."""
+    add_scaled_row(X, origin, row, scale, None, V, k)
+
+
+@compile_helper
+def add_scaled_row(
+    X: RowSource,
+    origin: Array | None,
+    row: int,
+    scale: float,
+    factors: Array | None,
+    V: Array,
+    k: int,
+) -> None:
+    """Like `add_row`, with each entry multiplied by its column's `factors`."""
     start, stop = get_row_range(X, row)
     # Loading four indices before the four stores takes 40% off a sparse update.
     while isinstance(X, tuple) and start + unsigned(4) <= stop:
@@ -187,8 +201,8 @@ def add_row(X: RowSource, origin: Array | None, row: int, scale: float, V: Array
         c = get_entry(X, origin, row, start + unsigned(2))
         d = get_entry(X, origin, row, start + unsigned(3))
         for column, value in (a, b, c, d):
-            V[unsigned(k), column] += scale * value
+            V[unsigned(k), column] += apply_scale(scale * value, factors, column)
         start += unsigned(4)
     for position in range(start, stop):
         column, value = get_entry(X, origin, row, position)
-        V[unsigned(k), column] += scale * value
+        V[unsigned(k), column] += apply_scale(scale * value, factors, column)

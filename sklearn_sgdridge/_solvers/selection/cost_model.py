@@ -36,13 +36,14 @@ CHOLESKY, EIGEN, NNLS = 0.006, 0.12, 0.3  # times d**3
 # proportion, and passes up to MAX_READ_THREADS, which saturate a socket's memory bandwidth.
 REFERENCE_THREADS, MAX_READ_THREADS = 2, 8
 
-# The work on a device: estimates from the bytes and flops of each operation at an H100's nominal
-# 3 TB/s and 60 float64 Tflop/s. `python -m benchmarks.gpu constants` measures them.
-# Portable passes convert each tile to float64 before they multiply it. Fused ones read X once.
-DEVICE_READ = {"device": 0.012, "fused": 0.0017}
-DEVICE_HASH = {"device": 0.035, "fused": 0.003}  # for each value in the pass that hashes the rows
+# The work on a device. Portable passes convert each tile to float64 before they multiply it, and
+# fused ones read X once. The portable read, the product and the fused hash are fitted to the times
+# of six fits on an H200, which docs/gpu.md lists. The others are estimates from bytes and flops.
+# `python -m benchmarks.gpu constants` measures each.
+DEVICE_READ = {"device": 0.018, "fused": 0.0015}
+DEVICE_HASH = {"device": 0.05, "fused": 0.007}  # for each value in the pass that hashes the rows
 DEVICE_EXTRA_TARGET, DEVICE_EPOCH_OVERHEAD = 0.01, 8e5
-DEVICE_GRAM_PRODUCT, DEVICE_CHOLESKY = 2.5e-5, 1e-4
+DEVICE_GRAM_PRODUCT, DEVICE_CHOLESKY = 1.7e-5, 1e-4
 
 # Typical epochs to six digits in the `fit` and `sweep` benchmarks, by preconditioner.
 LOW_RANK_EPOCHS, DENSE_DIAGONAL_EPOCHS, SPARSE_DIAGONAL_EPOCHS, FLOAT32_GRAM_EPOCHS = 35, 45, 80, 1

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import threading
 import tracemalloc
 from contextlib import nullcontext
 from functools import partial
@@ -526,7 +527,8 @@ def to_fused_tensor(monkeypatch):
     torch = pytest.importorskip("torch")
     if find_spec("triton") is None:  # importing it would fix the mode
         pytest.skip("needs Triton")
-    monkeypatch.setenv("SKLEARN_SGDRIDGE_TRITON", "1")
+    monkeypatch.delenv("SKLEARN_SGDRIDGE_TRITON", raising=False)
+    monkeypatch.setattr(fused_support, "has_failed", threading.Event())
     monkeypatch.setattr(fused_support, "MIN_FUSED_VALUES", 0)
     if torch.cuda.is_available():
         return get_converter("torch-cuda")
@@ -559,6 +561,23 @@ def test_fused_kernels_match_portable_passes(to_fused_tensor, n_features, dtype,
             outputs[-1] += block.compute_normal_product(V, targets)
     for actual, expected in zip(*outputs, strict=True):
         assert_allclose(actual, expected, rtol=1e-9, atol=1e-9)
+    assert not fused_support.has_failed.is_set()
+
+
+def test_environment_variable_disables_fused_kernels(to_fused_tensor, monkeypatch):
+    monkeypatch.setenv("SKLEARN_SGDRIDGE_TRITON", "0")
+    X = DeviceArray(to_fused_tensor(np.ones((50, 40))))
+    assert select_block_class(X, np.ones((50, 1))) is device_block.DeviceBlock
+
+
+@pytest.mark.parametrize("n_samples", [300, 6000])
+@pytest.mark.parametrize("module", [None, Mock(spec=[])], ids=["missing", "failing"])
+def test_fit_is_portable_if_triton_fails(to_fused_tensor, module, n_samples, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn_sgdridge._data.device.fused_kernels", module)
+    X, y = make_regression_data(n_samples, 33)
+    model = SGDRidge(solver="cg", random_state=0).fit(to_fused_tensor(X), to_fused_tensor(y))
+    assert_exact(model, X, y)
+    assert fused_support.has_failed.is_set()
 
 
 @pytest.mark.parametrize("solver", ["cg", "svrg"])
@@ -569,6 +588,7 @@ def test_fused_fit_is_exact(solver, n_features):
     X, y = make_regression_data(30_001, n_features)
     X = (X + 100).astype(np.float32)
     assert_exact(SGDRidge(solver=solver, random_state=0).fit(to_tensor(X), to_tensor(y)), X, y)
+    assert not fused_support.has_failed.is_set()
 
 
 @pytest.mark.parametrize(
