@@ -21,7 +21,7 @@ from .device.array import (
 )
 from .finite import check_finite, raise_not_finite
 from .local_matrix import LocalMatrix, count_useful_threads, describe_shape, is_kernel_dtype
-from .minibatches import Minibatch, MinibatchSampler
+from .minibatches import Minibatch, create_sampler
 from .prediction import CONVERSION_BATCH_VALUES, compute_r2, predict_linear
 from .row_block import NO_TARGETS, RowBlock
 from .statistics import (
@@ -49,7 +49,6 @@ __all__ = [
     "LocalMatrix",
     "MatrixShape",
     "Minibatch",
-    "MinibatchSampler",
     "RowBlock",
     "StatisticsMatrix",
     "SufficientStatistics",
@@ -62,6 +61,7 @@ __all__ = [
     "compute_kernel",
     "compute_r2",
     "count_useful_threads",
+    "create_sampler",
     "describe_shape",
     "factorize_gram",
     "find_strata",

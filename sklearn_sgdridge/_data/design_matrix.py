@@ -15,10 +15,6 @@ from .statistics import EXACT_GRAM, GramSpec, SufficientStatistics, merge_factor
 if TYPE_CHECKING:
     from .local_matrix import LocalMatrix
 
-# A minibatch consists of at least MIN_RANGES ranges of adjacent rows, to sample sorted data evenly.
-# A range has up to MAX_RANGE_ROWS rows, which are read at nearly the speed of a full pass.
-MAX_RANGE_ROWS, MIN_RANGES = 256, 8
-
 
 @dataclass(frozen=True, slots=True)
 class MatrixShape:
@@ -161,20 +157,9 @@ class DesignMatrix(ABC):
         """Return an unbiased estimate of X'SX v (m, d) from about `batch_size` random rows."""
         V, fraction = np.ascontiguousarray(V), batch_size / self.shape.n_samples
 
-        def estimate_product(block: RowBlock) -> Array:
-            n_rows = block.stop - block.start
-            n_drawn = max(round(fraction * n_rows), 1)
-            n_ranges = max(-(-n_drawn // MAX_RANGE_ROWS), min(n_drawn, MIN_RANGES))
-            length = n_drawn // n_ranges
-            # One range from each stratum, on a grid, so that all rows are equally likely.
-            n_cells = max(-(-n_rows // length), 1)
-            draws = np.random.default_rng([seed, block.key]).random(n_ranges)
-            cells = ((np.arange(n_ranges) + draws) * n_cells / n_ranges).astype(int)
-            starts = block.start + length * cells
-            ranges = np.column_stack([starts, np.minimum(starts + length, block.stop)])
-            return block.compute_normal_product(V, NO_TARGETS, ranges)[0] * (n_cells / n_ranges)
-
-        return self._sum_repeated_pass(estimate_product, len(V) * fraction)
+        return self._sum_repeated_pass(
+            lambda block: block.estimate_normal_product(V, fraction, seed), len(V) * fraction
+        )
 
     def _sum_repeated_pass[T](self, function: Callable[[RowBlock], T], n_reads: float) -> T:
         """Sum a pass of an iteration, which takes as long as `n_reads` reads of X."""

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from .._runtime import MIN_THREADED_BLAS_FLOPS, get_thread_count, parallel_map, raise_if_cancelled
 from .._types import Array, Matrix
 from .class_targets import ClassTargets
+from .copied_block import CopiedBlock
 from .design_matrix import DesignMatrix, MatrixShape, add_results
 from .device.array import DeviceArray
 from .device.block import DeviceBlock
@@ -20,6 +21,7 @@ from .finite import check_finite
 from .row_block import RowBlock
 from .statistics import EXACT_GRAM, GramSpec, SufficientStatistics
 from .tile_products import MIN_THREADED_COLUMNS
+from .tile_reader import TILE_VALUES
 
 # NumPy reads dense data with fewer values in about a millisecond, so that the kernels would need
 # hundreds of fits to recover the time to load numba.
@@ -60,6 +62,12 @@ def is_kernel_dtype(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
 
 
+def is_small(X: Matrix, Y: Any) -> bool:
+    """Return whether X and Y are NumPy arrays that fit in one tile."""
+    is_dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
+    return is_dense and X.size + Y.size <= TILE_VALUES
+
+
 def describe_shape(X: Matrix, Y: Any) -> MatrixShape:
     is_sparse = not isinstance(X, np.ndarray | DeviceArray)
     reader: Literal["host", "device", "fused"] = "host"
@@ -89,6 +97,8 @@ def select_block_class(X: Matrix, Y: Any) -> type[RowBlock]:
         from .sparse.block import SparseBlock
 
         return SparseBlock
+    if is_small(X, Y):
+        return CopiedBlock
     is_readable = X.flags.forc and is_kernel_dtype(X.dtype) and isinstance(Y, np.ndarray)
     if is_readable and X.size >= MIN_COMPILED_VALUES:
         from .dense.block import DenseBlock
@@ -173,8 +183,8 @@ class LocalMatrix(DesignMatrix):
         return self._create_block(0, self.shape.n_samples).compute_gram(spec)
 
     def with_statistics(self, statistics: SufficientStatistics) -> Self:
-        view = type(self)(self.X, self.Y, self.weights, self.fit_intercept, self.row_origin)
-        view.known_statistics = statistics
+        view = object.__new__(type(self))  # `copy.copy` and `__init__` each add 3% to a small fit
+        view.__dict__ = vars(self) | {"known_statistics": statistics, "_blocks": {}}
         return view
 
     def with_weights(self, weights: Array | None) -> Self:

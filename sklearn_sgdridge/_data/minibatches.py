@@ -1,20 +1,21 @@
 """A random partition of the rows into minibatches, which the ordinary passes can read."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._types import Array
-from .design_matrix import MAX_RANGE_ROWS, add_results
-from .local_matrix import LocalMatrix
-from .row_block import RowBlock
+from .copied_block import multiply_centered
+from .design_matrix import add_results
+from .local_matrix import LocalMatrix, is_small
+from .row_block import MAX_RANGE_ROWS, RowBlock
 
 # With fewer ranges, a minibatch of sorted rows would be a poor sample of them.
 MIN_RANGES_PER_BATCH = 32
 
 
 class Minibatch(NamedTuple):
-    ranges: Array  # (n_ranges, 2): (start, stop) rows, in row order
+    ranges: Any  # (n_ranges, 2): (start, stop) rows, in row order
     n_samples: int  # the rows of nonzero weight in them
 
 
@@ -34,12 +35,6 @@ class MinibatchSampler:
         if matrix.weights is not None:
             bounds = np.flatnonzero(matrix.weights)[bounds]
         self._ranges, self._order = bounds + np.arange(2), np.arange(len(starts))
-
-    @classmethod
-    def from_batch_count(cls, matrix: LocalMatrix, n_batches: int) -> Self:
-        """Return about `n_batches` minibatches, of a size that the longest ranges divide."""
-        batch_size = -(-matrix.statistics.n_samples // n_batches)
-        return cls(matrix, batch_size + -batch_size % _get_max_range_length(batch_size))
 
     def __len__(self) -> int:
         return -(-self.n_samples // self.batch_size)
@@ -61,6 +56,32 @@ class MinibatchSampler:
             return block.compute_normal_product(V, targets, ranges[ranges[:, 0] < ranges[:, 1]])[0]
 
         return self.matrix.map_reduce(multiply_block, add_results)
+
+
+class CopiedSampler(MinibatchSampler):
+    """Shuffles a centered copy of few rows, so that each minibatch is one range of that copy."""
+
+    def __init__(self, matrix: LocalMatrix, batch_size: int) -> None:
+        self._values, self.n_samples = matrix.read_centered(), matrix.statistics.n_samples
+        self.batch_size = min(batch_size, self.n_samples)
+
+    def shuffle(self, rng: np.random.RandomState) -> None:
+        self._values = self._values.take(rng.permutation(self.n_samples), axis=0)
+
+    def get_batch(self, index: int, n_batches: int = 1) -> Minibatch:
+        start, stop = index * self.batch_size, (index + n_batches) * self.batch_size
+        return Minibatch([(start, stop)], min(stop, self.n_samples) - start)
+
+    def compute_normal_product(self, batch: Minibatch, V: Array, targets: Array) -> Array:
+        return multiply_centered(self._values[slice(*batch.ranges[0])], V, targets)[0]
+
+
+def create_sampler(matrix: LocalMatrix, batch_size: int | None, n_batches: int) -> MinibatchSampler:
+    """None gives about `n_batches` minibatches, of a size that the longest ranges divide."""
+    if batch_size is None:
+        batch_size = -(-matrix.statistics.n_samples // n_batches)
+        batch_size += -batch_size % _get_max_range_length(batch_size)
+    return (CopiedSampler if is_small(matrix.X, matrix.Y) else MinibatchSampler)(matrix, batch_size)
 
 
 def _get_max_range_length(batch_size: int) -> int:

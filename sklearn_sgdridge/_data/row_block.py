@@ -22,6 +22,10 @@ from .tile_reader import GRAM_TILE_ROWS, TILE_VALUES, TileReader
 MAX_CANCELLATION = 1e3
 # The median of this many rows is well within a standard deviation of the mean.
 N_ORIGIN_SAMPLES = 9
+# A minibatch consists of at least MIN_RANGES ranges of adjacent rows, to sample sorted data evenly.
+# A range has up to MAX_RANGE_ROWS rows, which are read at nearly the speed of a full pass.
+MAX_RANGE_ROWS, MIN_RANGES = 256, 8
+
 NO_TARGETS = np.empty(0, np.intp)
 
 
@@ -61,6 +65,20 @@ class RowBlock(TileReader):
         product, sums, sum_squares = self._compute_normal_product(V, shift, targets, ranges)
         product -= sums[:, None] * offset
         return product, sum_squares
+
+    def estimate_normal_product(self, V: Array, fraction: float, seed: int) -> Array:
+        """Return an unbiased estimate of X'SX v (m, d), from about that fraction of the rows."""
+        n_rows = self.stop - self.start
+        n_drawn = max(round(fraction * n_rows), 1)
+        n_ranges = max(-(-n_drawn // MAX_RANGE_ROWS), min(n_drawn, MIN_RANGES))
+        length = n_drawn // n_ranges
+        # One range from each stratum, on a grid, so that all rows are equally likely.
+        n_cells = max(-(-n_rows // length), 1)
+        draws = np.random.default_rng([seed, self.key]).random(n_ranges)
+        cells = ((np.arange(n_ranges) + draws) * n_cells / n_ranges).astype(int)
+        starts = self.start + length * cells
+        ranges = np.column_stack([starts, np.minimum(starts + length, self.stop)])
+        return self.compute_normal_product(V, NO_TARGETS, ranges)[0] * (n_cells / n_ranges)
 
     def matmat(self, V: Array) -> Array:
         """Return X v for each row v of V (m, d), of shape (m, n_rows)."""

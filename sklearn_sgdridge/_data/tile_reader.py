@@ -75,7 +75,7 @@ class TileReader:
         if rows is None:
             rows = next(self.iter_tiles(self.stop), slice(0))
         values = np.concatenate([self._read_rows(rows), self.Y[rows]], axis=1, dtype=np.float64)
-        values -= self.origin
+        values -= self.origin if self.row_origin is None else self.row_origin[rows, None]
         values -= self.offset
         if self.weights is not None:
             values *= self._read_weight_roots(rows)

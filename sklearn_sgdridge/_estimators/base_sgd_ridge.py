@@ -10,7 +10,6 @@ from .._data import to_host
 from .._runtime import ThreadPoolContext
 from .._solvers import SolverResult, solve_ridge
 from .._streaming import (
-    MAX_EXACT_FEATURES,
     Chunk,
     DeferredSolve,
     GramStream,
@@ -20,6 +19,7 @@ from .._streaming import (
     build_fit_history,
     check_gram_size,
     forget_old_rows,
+    needs_curvature,
     start_stream_from_fit,
     update_stream,
 )
@@ -66,7 +66,9 @@ class BaseSGDRidge(CallbackSupportMixin, StreamingModel):
             n_features, n_targets = data.matrix.shape.n_features, data.matrix.shape.n_targets
             if make_exact := validate_parameter(self, "keep_statistics") is True:
                 check_gram_size(n_features)
-            config = settings.config._replace(keep_curvature=n_features <= MAX_EXACT_FEATURES)
+            config = settings.config
+            if needs_curvature(n_features):
+                config = config._replace(keep_curvature=True)
             is_warm = validate_parameter(self, "warm_start")
             start = self._get_start(n_targets, n_features) if is_warm else None
             start = build_start(data.matrix, arguments, start)

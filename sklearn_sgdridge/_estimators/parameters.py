@@ -87,6 +87,7 @@ PARAMETERS: dict[str, tuple[Any, Constraint]] = {
     "verbose": (0, COUNT._replace(description="an integer of at least 0", minimum=0)),
     "warm_start": (False, BOOLEAN),
 }
+DEFAULTS = {name: default for name, (default, _) in PARAMETERS.items()}
 # The parameters that only "sgd" uses, except that "svrg" uses `batch_size` too.
 SGD_CONTROLS = (
     "learning_rate",
@@ -151,11 +152,8 @@ def validate_parameter(model: Any, name: str, constraint: Constraint | None = No
 def get_changed_parameters(model: Any, names: Iterable[str] = PARAMETERS) -> dict[str, Any]:
     """Return those of the parameters that `model` has and that differ from their defaults."""
     state, changed = vars(model), {}
-    for name in names:
-        default = PARAMETERS[name][0]
-        if state.get(name, default) is default:
-            continue
-        if (value := validate_parameter(model, name)) != default:
+    for name in [name for name in names if name in state and state[name] is not DEFAULTS[name]]:
+        if (value := validate_parameter(model, name)) != DEFAULTS[name]:
             changed[name] = value
     return changed
 

@@ -30,6 +30,9 @@ class RandomSource:
     def draw_seed(self) -> int:
         return int(self.rng.randint(2**31 - 1))
 
+    def draw_seeds(self, count: int) -> list[int]:
+        return self.rng.randint(2**31 - 1, size=count).tolist()
+
 
 class SolverConfig(NamedTuple):
     """Every parameter but alpha, with None for "auto". Copies share the random stream."""

@@ -64,8 +64,8 @@ class SVRGSolver(ConjugateGradientSolver):
         """
         state, random = self.state, self.task.config.random
         direction = state.Z
-        for n_taken in range(1, self.n_steps + 1):
-            change = self.system.estimate_matmat(direction, self.batch_size, random.draw_seed())
+        for n_taken, seed in enumerate(random.draw_seeds(self.n_steps), 1):
+            change = self.system.estimate_matmat(direction, self.batch_size, seed)
             step_size = self.batch_size / (self.sample_size + n_taken * self.batch_size)
             direction = direction + step_size * self.preconditioner.solve(state.R - change)
         return direction if np.isfinite(direction).all() else state.Z

@@ -17,7 +17,7 @@ from .history import (
 from .persistence import load_stream, save_stream
 from .sgd.column_sums import ColumnSums
 from .state import Chunk, Stream, StreamSettings, statistics_from_dict
-from .update import check_gram_size, start_stream_from_fit, update_stream
+from .update import check_gram_size, needs_curvature, start_stream_from_fit, update_stream
 
 __all__ = [
     "MAX_EXACT_FEATURES",
@@ -39,6 +39,7 @@ __all__ = [
     "forget_old_rows",
     "get_stream_records",
     "load_stream",
+    "needs_curvature",
     "save_stream",
     "start_stream_from_fit",
     "statistics_from_dict",

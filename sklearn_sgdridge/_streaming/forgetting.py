@@ -27,7 +27,7 @@ def forget_old_rows(matrix: DesignMatrix, half_life: float | None) -> DesignMatr
 def sum_decay_series(n_rows: int, half_life: float | None) -> Array:
     """Return the sum of the decay factors of `n_rows` rows, and that of their squares."""
     if half_life is None:
-        return np.full(2, float(n_rows))
+        return np.array([n_rows, n_rows], float)
     rates = np.log([0.5, 0.25]) / half_life
     return np.expm1(n_rows * rates) / np.expm1(rates)
 

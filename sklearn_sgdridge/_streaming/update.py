@@ -36,6 +36,11 @@ def check_gram_size(
         )
 
 
+def needs_curvature(n_features: int) -> bool:
+    """Return whether `start_stream_from_fit` may lack a Gram matrix and not form one itself."""
+    return MAX_CHEAP_GRAM_FEATURES < n_features <= MAX_EXACT_FEATURES
+
+
 def start_stream_from_fit(
     matrix: DesignMatrix, result: SolverResult, settings: StreamSettings, make_exact: bool
 ) -> Stream:

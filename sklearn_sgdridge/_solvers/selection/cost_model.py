@@ -41,7 +41,7 @@ REFERENCE_THREADS, MAX_READ_THREADS = 2, 8
 # of six fits on an H200, which docs/gpu.md lists. The others are estimates from bytes and flops.
 # `python -m benchmarks.gpu constants` measures each.
 DEVICE_READ = {"device": 0.018, "fused": 0.0015}
-DEVICE_HASH = {"device": 0.05, "fused": 0.007}  # for each value in the pass that hashes the rows
+DEVICE_HASH = {"device": 0.05, "fused": 0.005}  # for each value in the pass that hashes the rows
 DEVICE_EXTRA_TARGET, DEVICE_EPOCH_OVERHEAD = 0.01, 8e5
 DEVICE_GRAM_PRODUCT, DEVICE_CHOLESKY = 1.7e-5, 1e-4
 

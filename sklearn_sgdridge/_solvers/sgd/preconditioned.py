@@ -12,7 +12,7 @@ gradient at the epoch's start as a control variate (SVRG: Johnson and Zhang, Neu
 
 import numpy as np
 
-from ..._data import NO_TARGETS, Minibatch, MinibatchSampler
+from ..._data import NO_TARGETS, Minibatch, create_sampler
 from ..._linalg import divide_safely
 from ..._runtime import raise_if_cancelled
 from ..._types import Array
@@ -49,10 +49,7 @@ class PreconditionedSGD(ConjugateGradientSolver):
         super().__init__(task, build_sgd_preconditioner(task))
         matrix, batch_size = self.system.matrix.require_row_access(), task.config.batch_size
         self.n_batches = N_BATCHES if task.step.gram_spec else N_BATCHES_WITHOUT_GRAM
-        if batch_size is None:
-            self.sampler = MinibatchSampler.from_batch_count(matrix, self.n_batches)
-        else:
-            self.sampler = MinibatchSampler(matrix, batch_size)
+        self.sampler = create_sampler(matrix, batch_size, self.n_batches)
         self.batch_size, self.n_epochs, self.initial_step_size = self.sampler.batch_size, 0, 0.0
         self.reduces_variance = bool(self.state.W.any())
 

@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_sgdridge import SGDRidge
-from sklearn_sgdridge._data import LocalMatrix, MinibatchSampler
+from sklearn_sgdridge._data import LocalMatrix
+from sklearn_sgdridge._data.minibatches import MinibatchSampler
 
 from ...reference import make_regression_data, solve_reference
 
