@@ -111,11 +111,12 @@ def _get_final_estimator(model: Any) -> Any:
 
 
 def _list_one_vs_rest_classifiers(model: Any) -> list[Any]:
-    """Return this package's classifiers among the estimators of a OneVsRestClassifier."""
+    """Return this package's classifiers without probabilities in a OneVsRestClassifier."""
     if not isinstance(model, OneVsRestClassifier):
         return []
     estimators = map(_get_final_estimator, model.estimators_)
-    return [e for e in estimators if isinstance(e, SGDRidgeClassifier | SGDRidgeClassifierCV)]
+    classes = SGDRidgeClassifier | SGDRidgeClassifierCV
+    return [e for e in estimators if isinstance(e, classes) and not hasattr(e, "predict_proba")]
 
 
 def _convert_one_vs_rest(scope: Any, operator: Any, container: Any) -> None:

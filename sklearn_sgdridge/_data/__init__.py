@@ -1,7 +1,18 @@
 """The only code that reads X. Weights and centering are applied here."""
 
-from .class_targets import MAX_DENSE_VALUES, build_class_targets, find_strata, iter_target_batches
-from .column_products import compute_kernel, read_columns, read_uncentered_columns, replace_features
+from .class_targets import (
+    MAX_DENSE_VALUES,
+    build_class_targets,
+    find_class_indices,
+    find_strata,
+    iter_target_batches,
+)
+from .column_products import (
+    compute_kernel,
+    read_columns,
+    read_uncentered_columns,
+    replace_features,
+)
 from .design_matrix import DesignMatrix, MatrixShape, add_results
 from .device.array import (
     DeviceArray,
@@ -64,6 +75,7 @@ __all__ = [
     "create_sampler",
     "describe_shape",
     "factorize_gram",
+    "find_class_indices",
     "find_strata",
     "get_host_dtype",
     "get_namespace",

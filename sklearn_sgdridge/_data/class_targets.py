@@ -58,3 +58,10 @@ def find_strata(Y: Any) -> Array:
     for column in np.argsort(-np.diff(indicator.indptr), kind="stable"):
         strata[indicator.indices[indicator.indptr[column] : indicator.indptr[column + 1]]] = column
     return strata
+
+
+def find_class_indices(Y: Any, rows: Array) -> Array:
+    """Return the class of those rows, for Y (n, k) with one class in each. k=1 stands for two."""
+    if isinstance(Y, ClassTargets):
+        return Y.indicator.indices[rows]
+    return Y[rows].argmax(axis=1) if Y.shape[1] > 1 else (Y[rows, 0] > 0).astype(np.intp)

@@ -47,7 +47,7 @@ class SGDRidgeHuber(PointRegressor):
         The most iterations. None means 500.
     tol : float or "auto", default="auto"
         The relative error to be left in the coefficients and in the centered predictions, with
-        1e-6 for "auto".
+        1e-6 for "auto" and at least 1e-10.
     warm_start : bool, default=False
         Whether `fit` starts from the last fit's coefficients, if they have the right shape.
     random_state : int or RandomState, default=None
@@ -60,7 +60,7 @@ class SGDRidgeHuber(PointRegressor):
     intercept_ : float
         The intercept, or 0.0 if `fit_intercept` is False.
     scale_ : float
-        The scale ``t``. Where it vanishes, it is about 1e-8 times the spread of y.
+        The scale ``t``. Where it vanishes, it is at most about 1e-8 times the spread of y.
     n_iter_ : int
         The number of weighted ridge problems that were solved.
     solver_ : str
@@ -146,7 +146,9 @@ class SGDRidgeHuber(PointRegressor):
             model, scale, n_iter = solve_huber(matrix, options, config, start)
         attributes = data.features | self._get_linear_attributes(model, data.dtype, 1)
         if model.status is not TerminationStatus.CONVERGED:
-            advice = CAUSES.get(model.status, "Increase max_iter, tol or alpha.")
+            is_named = n_iter < options.max_iter and config.solver != "auto"
+            advice = 'Use solver="auto", or increase' if is_named else "Increase max_iter, tol or"
+            advice = CAUSES.get(model.status, f"{advice} alpha.")
             warn_at_caller(
                 f"SGDRidgeHuber did not reach tol={config.tol:g}: after n_iter_={n_iter} the "
                 f"estimated relative error is {model.error:.1e}. {advice}"

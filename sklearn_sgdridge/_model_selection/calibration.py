@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from .._data import MAX_DENSE_VALUES, DesignMatrix, RowBlock
+from .._data import MAX_DENSE_VALUES, DesignMatrix, RowBlock, add_results, find_class_indices
 from .._types import TINY, Array
 
 # The sample has SAMPLE_FRACTION of the rows, which bounds its share of the search's time, but at
-# least MIN_SAMPLE_ROWS, which give the temperature to a few percent. With many classes it is cut to
-# `MAX_DENSE_VALUES`, but not below MIN_CUT_ROWS.
+# least MIN_SAMPLE_ROWS, with which the log loss was within 0.3% of its minimum. With many classes
+# it is cut to `MAX_DENSE_VALUES`, but not below MIN_CUT_ROWS. Rare classes add up to as many again.
 SAMPLE_FRACTION, MIN_SAMPLE_ROWS, MIN_CUT_ROWS = 1 / 16, 1000, 100
 # Its multiples are evenly spread modulo 1, also over every k-th row.
 GOLDEN_RATIO = (1 + 5**0.5) / 2
-# Decision values without information get this inverse temperature, which keeps their order.
-MIN_INVERSE_TEMPERATURE = 1e-3
+# Decision values without information get the least inverse temperature, which keeps their order.
+# The greatest keeps the products within the range of float32.
+MIN_INVERSE_TEMPERATURE, MAX_INVERSE_TEMPERATURE = 1e-3, 1e12
 # Newton's method converges quadratically, so a relative step of STEP_TOLERANCE leaves about its
 # square. A step changes the value by at most MAX_STEP_RATIO.
 STEP_TOLERANCE, MAX_STEP_RATIO, MAX_ITERATIONS = 1e-2, 10, 100
@@ -32,23 +33,38 @@ class RowSample(NamedTuple):
 
 
 def sample_rows(matrix: DesignMatrix) -> RowSample:
-    """Draw rows in proportion to their weights. Threads and chunks do not affect the sample."""
-    n_samples, total_weight = matrix.statistics.n_samples, matrix.statistics.total_weight
+    """Draw rows in proportion to their weights, and of a rare class as many as of an average one.
+
+    Threads and chunks do not affect the sample.
+    """
+    n_classes = max(matrix.shape.n_targets, 2)
+    n_samples, totals = matrix.map_reduce(partial(_sum_class_weights, n_classes), add_results)
     size = max(SAMPLE_FRACTION * n_samples, MIN_SAMPLE_ROWS)
-    size = min(size, max(MAX_DENSE_VALUES / matrix.shape.n_targets, MIN_CUT_ROWS))
-    min_weight = total_weight / size if size < n_samples else 0.0
+    size = min(size, max(MAX_DENSE_VALUES / n_classes, MIN_CUT_ROWS))
+    min_weights = np.minimum(totals.sum(), n_classes * totals) / size * (size < n_samples)
     return matrix.map_reduce(
-        partial(_sample_block, min_weight),
+        partial(_sample_block, min_weights),
         lambda parts: RowSample(*map(np.concatenate, zip(*parts, strict=True))),
     )
 
 
-def _sample_block(min_weight: float, block: RowBlock) -> RowSample:
+def _read_labels(block: RowBlock) -> tuple[Array, Array, Array]:
+    """Return the block's rows of nonzero weight, their class indices and their weights."""
     rows = block.list_weighted_rows()
     weights = np.ones(len(rows)) if block.weights is None else block.weights[rows]
-    multiples = block.get_matrix_indices(rows) * GOLDEN_RATIO
-    is_drawn = (multiples - np.floor(multiples)) * min_weight < weights
-    rows, weights = rows[is_drawn], np.maximum(weights[is_drawn], min_weight)
+    return rows, find_class_indices(block.Y, rows), weights
+
+
+def _sum_class_weights(n_classes: int, block: RowBlock) -> tuple[int, Array]:
+    rows, classes, weights = _read_labels(block)
+    return len(rows), np.bincount(classes, weights, n_classes)
+
+
+def _sample_block(min_weights: Array, block: RowBlock) -> RowSample:
+    rows, classes, weights = _read_labels(block)
+    multiples, limits = block.get_matrix_indices(rows) * GOLDEN_RATIO, min_weights[classes]
+    is_drawn = (multiples - np.floor(multiples)) * limits < weights
+    rows, weights = rows[is_drawn], np.maximum(weights, limits)[is_drawn]
     return RowSample(block.get_matrix_indices(rows), weights, block.Y[rows])
 
 
@@ -71,8 +87,8 @@ def fit_temperature(sample: RowSample, decision_values: Array) -> float:
     )
 
     # The loss is convex in the inverse temperature, so the slope's sign brackets the minimum.
-    lower, upper = MIN_INVERSE_TEMPERATURE, np.inf
-    inverse = max(3 / (TINY**0.5 - weights @ values.mean(axis=0)), lower)
+    lower, upper = MIN_INVERSE_TEMPERATURE, MAX_INVERSE_TEMPERATURE
+    inverse = max(3 / (3 / upper - weights @ values.mean(axis=0)), lower)
     for _ in range(MAX_ITERATIONS):
         terms = np.exp(inverse * values)
         totals = terms.sum(axis=0)

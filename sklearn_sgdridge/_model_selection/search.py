@@ -9,7 +9,7 @@ from .._data import EXACT_GRAM, DesignMatrix, MatrixShape
 from .._linalg import factorize_pivoted, scatter_columns
 from .._solvers import SolverConfig, SolverResult, check_solver_supported, is_qr_feasible
 from .._types import Array
-from .calibration import fit_temperature, sample_rows
+from .calibration import fit_temperature
 from .grid import N_DEFAULT_ALPHAS, propose_alphas
 from .k_fold.fold_data import FoldData
 from .k_fold.splits import Split
@@ -37,9 +37,7 @@ class SearchOptions(NamedTuple):
     keep_predictions: bool
     keep_path: bool | None  # None means where it is small
     reweight: Callable[[Array], Array] | None  # see `FoldData`
-    calibrate: bool = (
-        False  # whether the targets code one class for each row, and get a temperature
-    )
+    calibrate: bool = False  # whether to fit a temperature, to targets that code classes
 
 
 class SearchResult(NamedTuple):
@@ -122,8 +120,8 @@ def search_alphas(
 
 
 def _calibrate(validation: LeaveOneOut | KFoldValidation, alpha: Array) -> float | None:
-    """Return None if the folds test none of the sampled rows."""
-    sample, predictions = validation.predict_sample(alpha, sample_rows(validation.matrix))
+    """Return None if the folds test no row of nonzero weight."""
+    sample, predictions = validation.predict_sample(alpha)
     return fit_temperature(sample, predictions) if len(sample.rows) else None
 
 

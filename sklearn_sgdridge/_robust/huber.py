@@ -29,10 +29,14 @@ MAX_SCALE_RATIO, MAX_DAMPING_RATIO = 10, 10
 MIN_DAMPING = 1e-8
 # Rows of less weight, beside an inlier's 1, would come close to the solvers' rank tolerance.
 MIN_WEIGHT = 1e-16
-# The scale stays above MIN_RELATIVE_SCALE of the targets' spread, which perturbs the solution by
-# about as much: a hundredth of the default `tol`. Above MIN_RESOLVED_SCALE of the predictions,
-# rounding moves a residual by less than MAX_WEIGHT_CHANGE of it.
-MIN_RELATIVE_SCALE, MIN_RESOLVED_SCALE = 1e-8, 1e-10
+# The scale stays above MIN_RELATIVE_SCALE of the lesser spread, of the targets or the predictions,
+# which perturbs the solution by about as much: a hundredth of the default `tol`. Above
+# MIN_RESOLVED_SCALE of the predictions, rounding moves a residual by under MAX_WEIGHT_CHANGE of it.
+MIN_RELATIVE_SCALE, MIN_RESOLVED_SCALE = 1e-8, 1e-11
+# Rounding prevents smaller steps on ordinary data.
+MIN_TOLERANCE = 1e-10
+# The fit ends once this many ridge solves have run out of epochs.
+MAX_FAILED_SOLVES = 3
 # The model's derivative in the scale doubles a sparse solve's time, so it is computed again only
 # after the scale has changed by this fraction.
 MAX_SLOPE_AGE = 0.1
@@ -79,19 +83,21 @@ def solve_huber(
     matrix: LocalMatrix, options: HuberOptions, config: SolverConfig, start: SolverResult | None
 ) -> HuberResult:
     """Minimize for the one target of `matrix`. The result's `error` is its last relative step."""
+    config, n_failures = config._replace(tol=max(config.tol, MIN_TOLERANCE)), 0
     problem = HuberProblem(matrix, options, config)
     iterate, damping = problem.create_start(start), np.ones(len(problem.y))
     objectives = deque([problem.compute_objective(iterate)], N_REFERENCE_OBJECTIVES)
     solvers: Counter[str] = Counter()
     result, error, status = SolverResult(iterate.coef[None]), 1.0, TerminationStatus.MAX_ITER
     slope: Iterate | None = None
-    while solvers.total() < options.max_iter:
+    while solvers.total() < options.max_iter and n_failures < MAX_FAILED_SOLVES:
         tol = FORCING_TERM * max(error, config.tol) * problem.get_resolution(iterate)
         if slope and abs(iterate.scale / slope.scale - 1) > MAX_SLOPE_AGE:
             slope = None
         step, slope, result = problem.solve_model(iterate, damping, slope, result, tol)
         step = problem.add_scale_step(iterate, step, slope, tol)
         solvers[result.solver] += 1
+        n_failures += result.status is TerminationStatus.MAX_ITER
         previous, previous_error = iterate, error
         error = max(problem.measure_step(iterate, step), tol)
         iterate, objective = problem.search_line(iterate, step, max(objectives))
@@ -119,11 +125,14 @@ class HuberProblem:
         self.weights = np.ones(len(y)) if matrix.weights is None else matrix.weights
         self.total_weight, is_used = matrix.statistics.total_weight, self.weights > 0
         # Subtracting a mean that outliers have moved would cost the other rows their digits.
-        self.median = float(np.median(y[is_used])) if matrix.fit_intercept else 0.0
+        self.median = self._compute_median(y, is_used) if matrix.fit_intercept else 0.0
         self.y = np.where(is_used, y - self.median, 0.0)
-        deviations = np.abs(self.y[self.y != 0])
-        self.spread = float(np.median(deviations)) if len(deviations) else 1.0
-        self.min_scale = MIN_RELATIVE_SCALE * self.spread
+        deviations = np.abs(self.y)
+        self.spread = self._compute_median(deviations, deviations > 0) or 1.0
+        # For a constant model. Where most targets are equal, `spread` is that of the outliers.
+        self.min_scale = MIN_RELATIVE_SCALE * deviations.min(
+            initial=self.spread, where=deviations > 0
+        )
 
     def create_start(self, start: SolverResult | None) -> Iterate:
         """Return the better of `start` and the constant model, each with its optimal scale."""
@@ -184,7 +193,11 @@ class HuberProblem:
     ) -> Iterate:
         """Extend `step` along `slope`, to the scale that is optimal for the residuals there."""
         residuals, scale = self.y - iterate.fitted - step.fitted, iterate.scale
-        min_scale = max(self.min_scale, MIN_RESOLVED_SCALE * self._compute_rms(iterate.fitted))
+        min_scale = max(
+            self.min_scale,
+            MIN_RELATIVE_SCALE * min(self.spread, self._compute_std(iterate.fitted)),
+            MIN_RESOLVED_SCALE * self._compute_rms(iterate.fitted),
+        )
         bounds = max(scale / MAX_SCALE_RATIO, min(min_scale, scale)), scale * MAX_SCALE_RATIO
         new_scale = self._find_scale(residuals, slope.fitted / slope.scale, (scale, *bounds), tol)
         return step.move(slope, (new_scale - scale) / slope.scale)
@@ -210,30 +223,42 @@ class HuberProblem:
     def get_resolution(self, iterate: Iterate) -> float:
         """Return the factor by which solves must be more accurate than `tol`, to tell outliers."""
         relative_scale = iterate.scale / (np.abs(iterate.fitted).max() + TINY)
-        return float(min(MAX_WEIGHT_CHANGE * relative_scale / (self.config.tol + EPS), 1.0))
+        return float(min(MAX_WEIGHT_CHANGE * relative_scale / self.config.tol, 1.0))
 
     def measure_step(self, iterate: Iterate, step: Iterate) -> float:
         """Return the largest relative change: of the coefficients, predictions, or weights."""
         sizes = np.maximum(np.abs(self.y - iterate.fitted), iterate.scale)
         weight_change = max((np.abs(step.fitted) / sizes).max(), abs(step.scale) / iterate.scale)
-        spread = self._compute_rms(iterate.fitted - self._average(iterate.fitted))
-        errors = [weight_change * self.config.tol / MAX_WEIGHT_CHANGE]
-        # A model that is constant to within `min_scale` has no relative error.
-        if spread > self.min_scale:
-            errors.append(self._compute_rms(step.fitted) / spread)
-            errors.append(np.linalg.norm(step.coef) / np.linalg.norm(iterate.coef))
-        elif self._compute_rms(step.fitted) > self.min_scale:
-            return 1.0
+        spread = self._compute_std(iterate.fitted)
+        errors = [
+            weight_change * self.config.tol / MAX_WEIGHT_CHANGE,
+            self._compute_rms(step.fitted) / (spread + iterate.scale),
+        ]
+        if spread > MIN_RELATIVE_SCALE * iterate.scale:  # or else the coefficients may be rounding
+            errors.append(self._compute_std(step.fitted) / spread)
+            errors.append(np.linalg.norm(step.coef) / (np.linalg.norm(iterate.coef) + TINY))
         return float(min(max(errors), 1.0))
 
     def compute_intercept(self, iterate: Iterate) -> Array:
         mean = self.matrix.statistics.mean[None, :-1]
-        return self.median + self._average(iterate.fitted) - mean @ iterate.coef
+        return (
+            self.median
+            + self.matrix.fit_intercept * self._average(iterate.fitted)
+            - mean @ iterate.coef
+        )
 
     def _average(self, values: Array) -> float:
-        return (
-            float(self.weights @ values / self.total_weight) if self.matrix.fit_intercept else 0.0
-        )
+        return float(self.weights @ values / self.total_weight)
+
+    def _compute_median(self, values: Array, mask: Array) -> float:
+        """Return the weighted median of the rows in `mask`, or 0 if there are none."""
+        if not mask.any():
+            return 0.0
+        weights = None if self.matrix.weights is None else self.weights[mask]
+        return float(np.quantile(values[mask], 0.5, weights=weights, method="inverted_cdf"))
+
+    def _compute_std(self, values: Array) -> float:
+        return self._compute_rms(values - self._average(values))
 
     def _compute_rms(self, values: Array) -> float:
         weighted = values if self.matrix.weights is None else self.weights * values
@@ -241,8 +266,8 @@ class HuberProblem:
 
     def _fit_scale(self, residuals: Array) -> float:
         """Return the optimal scale, or where that vanishes, one from which it can fall safely."""
-        sizes = np.abs(residuals[residuals != 0])
-        typical = max(float(np.median(sizes)) if len(sizes) else 0, self.min_scale)
+        sizes = np.abs(residuals)
+        typical = max(self._compute_median(sizes, sizes > 0), self.min_scale)
         bounds = max(typical / MAX_SCALE_RATIO, self.min_scale), sizes.max(initial=typical)
         return self._find_scale(residuals, 0.0, (typical, *bounds), 1.0)
 

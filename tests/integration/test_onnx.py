@@ -372,6 +372,7 @@ PROBABILISTIC_MODELS = {
     "voting": VotingClassifier(
         [("a", SEARCH), ("b", SEARCH)], voting="soft", flatten_transform=False
     ),
+    "one vs rest": OneVsRestClassifier(SEARCH),
     "bagging": BaggingClassifier(SEARCH, 3, random_state=0),
     "calibrated": CalibratedClassifierCV(SEARCH, cv=2),
     "isotonic": CalibratedClassifierCV(SEARCH, method="isotonic", cv=2),

@@ -126,3 +126,30 @@ def test_method_is_absent_without_a_temperature():
     for other in model.fit(X, np.eye(3)[y]), load_fixture("classifier_search", 2):
         for name in "predict_proba", "predict_log_proba", "temperature_":
             assert not hasattr(other, name)
+
+
+def test_rare_class_gets_its_rate_in_any_row_order():
+    rng, y = np.random.default_rng(0), np.arange(16_000) < 32
+    X = rng.normal(size=(len(y), 4)) + y[:, None]
+    for rows in (rng.permutation(len(y)) for _ in range(4)):
+        model = SGDRidgeClassifierCV([1.0]).fit(X[rows], y[rows])
+        assert_allclose(model.predict_proba(X)[:, 1].mean(), y.mean(), rtol=0.2)
+
+
+def test_every_row_of_a_small_test_fold_is_used():
+    X, y = make_classes(20_000, 4, 2)
+    is_test = np.arange(len(y)) % 100 == 0
+    splits = [(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
+    model = SGDRidgeClassifierCV([1.0], cv=splits, store_cv_results=True).fit(X, y)
+    margins = 2 * model.cv_results_[is_test, 0, 0] * (2 * y[is_test] - 1)
+    expected = minimize_scalar(
+        lambda t: np.mean(201 * np.logaddexp(0, -margins / t) + np.logaddexp(0, margins / t)),
+        bounds=(0.05, 9),
+    )
+    assert_allclose(model.temperature_, expected.x, rtol=1e-3)
+
+
+def test_decision_values_of_zero_give_equal_probabilities():
+    X = np.zeros((20, 2), np.float32)
+    model = SGDRidgeClassifierCV(fit_intercept=False).fit(X, np.arange(20) % 2)
+    assert_allclose(model.predict_proba(X), 0.5)

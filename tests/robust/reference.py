@@ -1,5 +1,7 @@
 """The Huber minimizer by an interior-point method, which shares no idea with the package's."""
 
+from functools import partial
+
 import numpy as np
 
 from ..reference import to_dense
@@ -13,11 +15,12 @@ def solve_huber_reference(X, y, alpha=1e-4, epsilon=1.35, weights=None, fit_inte
     """
     X, weights = to_dense(X), np.ones(len(y)) if weights is None else np.asarray(weights, float)
     X, y, s = X[weights > 0], np.asarray(y, float)[weights > 0], weights[weights > 0]
-    x_mean, y_median = X.mean(axis=0) * fit_intercept, np.median(y) * fit_intercept
+    find_median = partial(np.quantile, q=0.5, method="inverted_cdf")
+    x_mean, y_median = X.mean(axis=0) * fit_intercept, find_median(y, weights=s) * fit_intercept
     A = np.column_stack([X - x_mean, np.ones((len(y), int(fit_intercept)))])
     penalty = np.append(np.broadcast_to(alpha, X.shape[1]), np.zeros(int(fit_intercept)))
     y = y - y_median
-    spread = np.median(np.abs(y[y != 0]))
+    spread = find_median(np.abs(y), weights=s * (y != 0))
     w, u, scale = np.zeros(A.shape[1]), np.zeros(len(y)), spread
     slacks = np.concatenate([np.full(2 * len(y), epsilon), [s.sum()]])
     multipliers = np.concatenate([np.maximum(y, 0), np.maximum(-y, 0), [0]]) + spread

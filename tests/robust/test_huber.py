@@ -146,3 +146,27 @@ def test_bad_input_leaves_the_model(params, convert, message):
     with pytest.raises(ValueError, match=message):
         model.set_params(**params).fit(*convert(*data) if convert else data)
     assert_array_equal(model.coef_, coef)
+
+
+def test_outliers_do_not_set_the_least_scale_where_most_targets_are_equal():
+    X, y = np.zeros((300, 1)), np.zeros(300)
+    X[:10], y[:10], y[20:40] = 1, 2, 1e9
+    model = SGDRidgeHuber().fit(X, y)
+    assert_allclose([*model.coef_, model.intercept_, model.scale_], [2, 0, 0], atol=1e-6)
+
+
+def test_outliers_of_little_weight_can_be_the_majority():
+    (X, y), weights = make_outlier_data(300), np.ones(300)
+    y[:200], weights[:200] = 1e9, 1e-6
+    assert_minimal(SGDRidgeHuber().fit(X, y, weights), X, y, weights)
+
+
+@pytest.mark.parametrize(("params", "factor"), [({"tol": 0}, 1), ({"alpha": 1e9}, 1), ({}, 0)])
+def test_ends_soon_at_zero_tol_and_near_a_constant_model(params, factor):
+    X, y = make_outlier_data()
+    assert SGDRidgeHuber(**params).fit(factor * X, y).n_iter_ < 20
+
+
+def test_solver_that_runs_out_of_epochs_is_named():
+    with pytest.warns(ConvergenceWarning, match='Use solver="auto"'):
+        SGDRidgeHuber(1e-9, solver="sdca", random_state=0).fit(*make_outlier_data(50))

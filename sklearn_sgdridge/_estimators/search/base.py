@@ -49,7 +49,7 @@ OPTIONAL_ATTRIBUTES = {
     "coef_path_": "By default it is kept only where it is small, and saved only where it cannot "
     "reveal training rows. Set store_coef_path=True",
     "cv_results_": "Set store_cv_results=True",
-    "temperature_": "Use a classifier, with one of at least two classes in each row",
+    "temperature_": "Only a classifier of two or more classes has it. Pass one label for each row",
 }
 
 

@@ -74,7 +74,7 @@ class FoldData:
         """Return a matrix with the squared errors of those rows, centered on `training`."""
         counts = count_rows(rows, self.matrix.shape.n_samples)
         if not self.has_factors:
-            return self._scale_rows(counts).with_statistics(training)
+            return self.scale_rows(counts).with_statistics(training)
         parts: list[Array] = []
         for statistics, _ in self._list_groups(counts):
             mean = statistics.origin - training.origin + statistics.offset - training.offset
@@ -86,17 +86,17 @@ class FoldData:
     def summarize_targets(self, counts: Array) -> SufficientStatistics:
         """`counts` (n,) says how often each row occurs."""
         if self.labels is None:
-            return summarize_targets(self._scale_rows(counts))
+            return summarize_targets(self.scale_rows(counts))
         return merge_statistics([group.targets for group in self._list_groups(counts)])
 
     def _weight_rows(self, counts: Array) -> DesignMatrix:
         """Return the centered matrix in which each row occurs `counts` (n,) times."""
         if self.labels is None:
-            return self._scale_rows(self.reweight(counts) if self.reweight else counts).center()
+            return self.scale_rows(self.reweight(counts) if self.reweight else counts).center()
         statistics = merge_statistics([group.statistics for group in self._list_groups(counts)])
-        return self._scale_rows(counts).with_statistics(statistics)
+        return self.scale_rows(counts).with_statistics(statistics)
 
-    def _scale_rows(self, factors: Array) -> DesignMatrix:
+    def scale_rows(self, factors: Array) -> DesignMatrix:
         return self.matrix.scale_weights(partial(_take_counts, factors))
 
     def _list_groups(self, counts: Array) -> list[RowGroupSums]:

@@ -9,7 +9,7 @@ import numpy as np
 from ..._runtime import get_thread_count, parallel_map
 from ..._solvers import RandomSource, SolverResult
 from ..._types import Array
-from ..calibration import MIN_CUT_ROWS, RowSample
+from ..calibration import MIN_CUT_ROWS, RowSample, sample_rows
 from ..path import RidgePath
 from ..row_passes import compute_squared_errors
 from .fold_data import FoldData
@@ -74,8 +74,12 @@ class KFoldValidation:
         self.map_folds(fill_rows)
         return predictions
 
-    def predict_sample(self, alpha: Array, sample: RowSample) -> tuple[RowSample, Array]:
-        """Return the rows of `sample` that folds test, and their predictions (k, m) at `alpha`."""
+    def predict_sample(self, alpha: Array) -> tuple[RowSample, Array]:
+        """Return a sample of the test rows, and its predictions (k, m) at `alpha` (1,)."""
+        is_tested = np.zeros(self.matrix.shape.n_samples, bool)
+        for split in self.splits:
+            is_tested[split.test] = True
+        sample = sample_rows(self.data.scale_rows(is_tested))
         parts: list[tuple[Array, Array]] = []
         for fold in np.random.default_rng(0).permutation(len(self.splits)).tolist():
             if len(indices := np.flatnonzero(np.isin(sample.rows, self.splits[fold].test))):

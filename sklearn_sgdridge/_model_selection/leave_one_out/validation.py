@@ -10,7 +10,7 @@ from ..._data import RowBlock, sum_squares
 from ..._runtime import parallel_map
 from ..._solvers import SolverResult
 from ..._types import Array
-from ..calibration import RowSample
+from ..calibration import RowSample, sample_rows
 from ..path import RidgePath
 from .leverage import (
     MIN_TILE_ROWS,
@@ -72,8 +72,9 @@ class LeaveOneOut:
             predictions[:, :, rows] = self.path.predict(matrix, rows, alphas)
         return predictions
 
-    def predict_sample(self, alpha: Array, sample: RowSample) -> tuple[RowSample, Array]:
-        """Return `sample`, and its predictions (k, m) for `alpha` (1,). It reads only its rows."""
+    def predict_sample(self, alpha: Array) -> tuple[RowSample, Array]:
+        """Return a sample of the rows, and its predictions (k, m) at `alpha` (1,)."""
+        sample = sample_rows(self.matrix)
         predictions = sample.targets.T.copy()
         task = _Pass(
             partial(_list_residuals, self._create_model(alpha)), _join_lists, rows=sample.rows

@@ -137,7 +137,7 @@ class OnlineSolution(NamedTuple):
             return None
         u, corrections = np.zeros((len(coef), d + 1)), np.empty((count_anchor_rows(d), d + 1))
         anchor = Anchor(statistics, settings, factors, root, coef)
-        sums = statistics.centered or statistics.drop_products() if config.standardize else None
+        sums = (statistics.centered or statistics.drop_products()) if config.standardize else None
         return cls(anchor, corrections, u, u, statistics.total_weight, sums)
 
     def add_rows(self, chunk: Chunk, settings: StreamSettings) -> Self | None:
