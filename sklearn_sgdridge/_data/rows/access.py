@@ -80,6 +80,12 @@ def compute_weighted_square(weight: float, value: float) -> float:
     return (weight * value) * value
 
 
+@register_jitable(fastmath=False)
+def add_in_order(total: float, term: float) -> float:
+    """Add without reassociation, so that the loop around it is not vectorized."""
+    return total + term
+
+
 def _get_dense_range(X: RowSource, row: int) -> tuple[int, int]:
     return unsigned(0), unsigned(X.shape[1])
 
@@ -171,10 +177,32 @@ def compute_row_dot(X: RowSource, origin: Array | None, row: int, V: Array, k: i
     """Return (X[row] - origin) @ V[k]."""
     total = 0.0
     start, stop = get_row_range(X, row)
-    for position in range(start, stop):
-        column, value = get_entry(X, origin, row, position)
-        total += value * V[unsigned(k), column]
+    if isinstance(X, tuple):
+        # LLVM would gather a plain loop into vectors, which on AVX-512 took up to twice as long.
+        while start + unsigned(4) <= stop:
+            part = 0.0
+            for column, value in _get_four_entries(X, origin, row, start):
+                part += value * V[unsigned(k), column]
+            total, start = add_in_order(total, part), start + unsigned(4)
+        for offset in range(3):
+            if start + unsigned(offset) < stop:
+                column, value = get_entry(X, origin, row, start + unsigned(offset))
+                total += value * V[unsigned(k), column]
+    else:
+        for position in range(start, stop):
+            column, value = get_entry(X, origin, row, position)
+            total += value * V[unsigned(k), column]
     return total
+
+
+@compile_helper
+def _get_four_entries(X: RowSource, origin: Array | None, row: int, start: int) -> Any:
+    return (
+        get_entry(X, origin, row, start),
+        get_entry(X, origin, row, start + unsigned(1)),
+        get_entry(X, origin, row, start + unsigned(2)),
+        get_entry(X, origin, row, start + unsigned(3)),
+    )
 
 
 @compile_helper
@@ -197,10 +225,7 @@ def add_scaled_row(
     start, stop = get_row_range(X, row)
     # Loading four indices before the four stores takes 40% off a sparse update.
     while isinstance(X, tuple) and start + unsigned(4) <= stop:
-        a, b = get_entry(X, origin, row, start), get_entry(X, origin, row, start + unsigned(1))
-        c = get_entry(X, origin, row, start + unsigned(2))
-        d = get_entry(X, origin, row, start + unsigned(3))
-        for column, value in (a, b, c, d):
+        for column, value in _get_four_entries(X, origin, row, start):
             V[unsigned(k), column] += apply_scale(scale * value, factors, column)
         start += unsigned(4)
     for position in range(start, stop):

@@ -4,11 +4,14 @@ import numpy as np
 
 from ..._linalg import MIN_EIGENVALUE, divide_safely, factorize_cholesky
 from ..._preconditioners import (
+    MAX_DEFLATED_CONDITION,
     DiagonalPreconditioner,
     HessianDiagonal,
     LowRankPreconditioner,
+    OneHotPreconditioner,
     Preconditioner,
     SketchedGramPreconditioner,
+    find_one_hot_groups,
 )
 from ..._types import Array
 from ..elimination import EliminationPreconditioner, decompose_block
@@ -59,7 +62,23 @@ def build_diagonal_preconditioner(task: SolverTask) -> Preconditioner:
             hessian = hessian._replace(null_space_columns=hessian.values > 0)
         inner = _build_block_diagonal(system, hessian, costs)
         return EliminationPreconditioner(system, decompose_block(system, columns), inner)
-    return _build_block_diagonal(system, hessian, costs)
+    return _deflate_groups(system, hessian, _build_block_diagonal(system, hessian, costs))
+
+
+def _deflate_groups(
+    system: PrimalSystem, hessian: HessianDiagonal, inner: Preconditioner
+) -> Preconditioner:
+    """Return `inner`, with the correction for any one-hot groups of tall sparse data."""
+    is_tall = system.matrix.shape.is_sparse and system.free_columns is None and not is_wide(system)
+    is_penalized = hessian.null_space_columns is None and bool(
+        (hessian.values < MAX_DEFLATED_CONDITION * hessian.penalty).all()
+    )
+    if not (is_tall and is_penalized):
+        return inner
+    statistics = system.matrix.statistics
+    variances = system.diagonal / statistics.total_weight
+    groups = find_one_hot_groups(statistics.mean[: system.size], variances)
+    return OneHotPreconditioner(inner, groups, variances > 0, hessian.penalty) if groups else inner
 
 
 def _build_block_diagonal(
