@@ -25,6 +25,17 @@ def prepare_sgd(problem, estimator_class):
     return partial(model.fit, X, y)
 
 
+def prepare_stochastic_fit(solver, estimator_class):
+    """Return a whole fit on `demo`. "sag" needs this `tol` for an error below 1e-5."""
+    X, y, alpha, _ = load_problem("demo")
+    params = {
+        SGDRidge: {"alpha": alpha, "solver": solver},
+        Ridge: {"alpha": alpha, "solver": "sag", "tol": 1e-6},
+        SGDRegressor: {"alpha": alpha / len(y)},
+    }
+    return partial(estimator_class(random_state=0, **params[estimator_class]).fit, X, y)
+
+
 def prepare_predict(problem, estimator_class, n_samples=None):
     X, y, alpha, _ = load_problem(problem)
     return partial(estimator_class(alpha).fit(X[:10_000], y[:10_000]).predict, X[:n_samples])
@@ -56,6 +67,8 @@ def prepare_search(problem, estimator_class, n_jobs):
 
 # name: (function from an estimator class to the call that is timed, the peer's class)
 CASES = {
+    "svrg, against sag: demo": (partial(prepare_stochastic_fit, "svrg"), Ridge),
+    "sgd, whole fit: demo": (partial(prepare_stochastic_fit, "sgd"), SGDRegressor),
     "sgd, 5 epochs: reviews": (partial(prepare_sgd, "reviews"), SGDRegressor),
     "sgd, 5 epochs: tall": (partial(prepare_sgd, "tall"), SGDRegressor),
     "predict: one row": (partial(prepare_predict, "tall", n_samples=1), Ridge),

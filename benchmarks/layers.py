@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.linear_model import HuberRegressor, Ridge, RidgeClassifier
@@ -28,10 +29,11 @@ def compare_models(name, budget, data, models, peer):
 def compare_standardized(name, budget, problem):
     X, y, alpha, _ = load_problem(problem)
     model = SGDRidge(alpha, standardize=True, random_state=0)
-    peer = make_pipeline(StandardScaler(), Ridge(alpha))
+    peer = make_pipeline(StandardScaler(with_mean=not sp.issparse(X)), Ridge(alpha, tol=1e-7))
     result = compare_models(name, budget, (X, y), (model, peer), "StandardScaler, Ridge")
     expected = peer[1].coef_ / peer[0].scale_
-    return replace(result, error=compute_relative_error(X, model.coef_, expected))
+    difference = compute_relative_error(X, model.coef_, expected)
+    return replace(result, note=f"coefficients differ by {difference:.0e}")
 
 
 def compare_standardized_search(name, budget, problem):
@@ -91,9 +93,13 @@ def compare_calibration_time(name, budget, problem):
 CASES = {
     f"{kind}: {problem}": (compare, problem)
     for kind, compare, problems in [
-        ("standardize", compare_standardized, ["flights_raw", "tall", "fashion", "wide"]),
+        (
+            "standardize",
+            compare_standardized,
+            ["demo", "flights_raw", "tall", "tall_frame", "fashion", "wide", "movielens"],
+        ),
         ("standardize, 20 alphas, five folds", compare_standardized_search, ["flights_raw"]),
-        ("Huber", compare_huber, ["diamonds", "flights_raw", "movielens"]),
+        ("Huber", compare_huber, ["demo", "diamonds", "flights_raw", "movielens"]),
         ("probabilities", compare_probabilities, ["digits", "breast cancer"]),
         ("temperature", compare_calibration_time, ["digits", "breast cancer", "fashion"]),
     ]

@@ -70,6 +70,13 @@ def compare_many_targets(name, budget):
     yield compare_searches(f"{name}, himalaya", data, (model, peer), "himalaya, five folds", budget)
 
 
+def compare_mid_sized_targets(name, budget):
+    models = (cls(ALPHAS, alpha_per_target=True) for cls in (SGDRidgeCV, RidgeCV))
+    yield compare_searches(
+        name, make_gaussian_problem(1500, 900, 1200), [*models], "RidgeCV", budget
+    )
+
+
 def compare_folds(name, budget):
     # Ridge keeps its default `tol`, at which it is inaccurate on sparse data.
     models = SGDRidgeCV(ALPHAS, cv=5), GridSearchCV(Ridge(), {"alpha": ALPHAS})
@@ -88,6 +95,7 @@ CASES = {
     **dict.fromkeys(
         ["demo", "300 x 5,000", "flights_raw", "tall", "fashion"], compare_leave_one_out
     ),
+    "1,500 x 900, 1,200 targets": compare_mid_sized_targets,
     "3,000 x 2,000, 2,000 targets": compare_many_targets,
     **dict.fromkeys(["reviews", "movielens"], compare_folds),
     "reviews, default search": compare_default_with_fit,
