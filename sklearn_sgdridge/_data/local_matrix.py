@@ -62,7 +62,7 @@ def is_kernel_dtype(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
 
 
-def is_small(X: Matrix, Y: Any) -> bool:
+def fits_in_one_tile(X: Matrix, Y: Any) -> bool:
     """Return whether X and Y are NumPy arrays that fit in one tile."""
     is_dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
     return is_dense and X.size + Y.size <= TILE_VALUES
@@ -97,7 +97,7 @@ def select_block_class(X: Matrix, Y: Any) -> type[RowBlock]:
         from .sparse.block import SparseBlock
 
         return SparseBlock
-    if is_small(X, Y):
+    if fits_in_one_tile(X, Y):
         return CopiedBlock
     is_readable = X.flags.forc and is_kernel_dtype(X.dtype) and isinstance(Y, np.ndarray)
     if is_readable and X.size >= MIN_COMPILED_VALUES:

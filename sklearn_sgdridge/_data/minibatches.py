@@ -7,7 +7,7 @@ import numpy as np
 from .._types import Array
 from .copied_block import multiply_centered
 from .design_matrix import add_results
-from .local_matrix import LocalMatrix, is_small
+from .local_matrix import LocalMatrix, fits_in_one_tile
 from .row_block import MAX_RANGE_ROWS, RowBlock
 
 # With fewer ranges, a minibatch of sorted rows would be a poor sample of them.
@@ -69,19 +69,27 @@ class CopiedSampler(MinibatchSampler):
         self._values = self._values.take(rng.permutation(self.n_samples), axis=0)
 
     def get_batch(self, index: int, n_batches: int = 1) -> Minibatch:
-        start, stop = index * self.batch_size, (index + n_batches) * self.batch_size
-        return Minibatch([(start, stop)], min(stop, self.n_samples) - start)
+        start, stop = (
+            index * self.batch_size,
+            min((index + n_batches) * self.batch_size, self.n_samples),
+        )
+        return Minibatch([(start, stop)], stop - start)
 
     def compute_normal_product(self, batch: Minibatch, V: Array, targets: Array) -> Array:
         return multiply_centered(self._values[slice(*batch.ranges[0])], V, targets)[0]
 
 
 def create_sampler(matrix: LocalMatrix, batch_size: int | None, n_batches: int) -> MinibatchSampler:
-    """None gives about `n_batches` minibatches, of a size that the longest ranges divide."""
+    """A `batch_size` of None gives about `n_batches` minibatches.
+
+    Their size is then one that the longest ranges divide.
+    """
     if batch_size is None:
         batch_size = -(-matrix.statistics.n_samples // n_batches)
         batch_size += -batch_size % _get_max_range_length(batch_size)
-    return (CopiedSampler if is_small(matrix.X, matrix.Y) else MinibatchSampler)(matrix, batch_size)
+    return (CopiedSampler if fits_in_one_tile(matrix.X, matrix.Y) else MinibatchSampler)(
+        matrix, batch_size
+    )
 
 
 def _get_max_range_length(batch_size: int) -> int:

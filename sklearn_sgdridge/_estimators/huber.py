@@ -146,9 +146,9 @@ class SGDRidgeHuber(PointRegressor):
             model, scale, n_iter = solve_huber(matrix, options, config, start)
         attributes = data.features | self._get_linear_attributes(model, data.dtype, 1)
         if model.status is not TerminationStatus.CONVERGED:
-            is_named = n_iter < options.max_iter and config.solver != "auto"
-            advice = 'Use solver="auto", or increase' if is_named else "Increase max_iter, tol or"
-            advice = CAUSES.get(model.status, f"{advice} alpha.")
+            advice = CAUSES.get(model.status, "Increase max_iter, tol or alpha.")
+            if model.status is TerminationStatus.MAX_ITER and n_iter < options.max_iter:
+                advice = 'The ridge solves ran out of epochs. Use solver="auto", or increase alpha.'
             warn_at_caller(
                 f"SGDRidgeHuber did not reach tol={config.tol:g}: after n_iter_={n_iter} the "
                 f"estimated relative error is {model.error:.1e}. {advice}"

@@ -120,7 +120,7 @@ def search_alphas(
 
 
 def _calibrate(validation: LeaveOneOut | KFoldValidation, alpha: Array) -> float | None:
-    """Return None if the folds test no row of nonzero weight."""
+    """Return the temperature at `alpha` (1,), or None if no test row has a weight."""
     sample, predictions = validation.predict_sample(alpha)
     return fit_temperature(sample, predictions) if len(sample.rows) else None
 

@@ -8,6 +8,7 @@ groups costs only epochs. On `movielens`, it saves 7 of 22 epochs.
 from itertools import pairwise
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._types import Array
 from .base import CurvatureEstimate, Preconditioner
@@ -20,7 +21,11 @@ MAX_DEFLATED_CONDITION = 1e9
 
 
 def find_one_hot_groups(mean: Array, variances: Array) -> list[slice]:
-    """Return the first runs of columns of zeros and ones whose means (d,) each add up to one."""
+    """Return the runs of columns of zeros and ones whose means (d,) each add up to one.
+
+    The search ends at the first such column that is in no group. In binary text, a search from
+    every column would find many runs by chance.
+    """
     is_binary = np.abs(variances - mean * (1 - mean)) <= SUM_TOLERANCE * mean
     totals = np.cumsum(mean * is_binary)
     counts = np.arange(1, int(totals[-1] + SUM_TOLERANCE) + 1)
@@ -34,21 +39,25 @@ def find_one_hot_groups(mean: Array, variances: Array) -> list[slice]:
 
 
 class OneHotPreconditioner(Preconditioner):
-    """The bound of `inner` on the error holds for this larger inverse too."""
+    """`inner` plus the exact inverse along each group's sum.
+
+    The bound of `inner` on the error holds for this larger inverse too.
+    """
 
     def __init__(
         self, inner: Preconditioner, groups: list[slice], is_used: Array, penalty: Array
     ) -> None:
         self.inner, self.condition_bound = inner, inner.condition_bound
         # Each group's direction, with unit curvature. An empty column's coefficient stays zero.
-        self.directions = [
-            (group, is_used[group] / np.sqrt(penalty[group] @ is_used[group])) for group in groups
-        ]
+        indices = np.concatenate([np.arange(group.start, group.stop) for group in groups])
+        values = [is_used[group] / np.sqrt(penalty[group] @ is_used[group]) for group in groups]
+        arrays = np.concatenate(values), indices, np.cumsum([0, *map(len, values)])
+        self.directions = sp.csr_array(arrays, (len(groups), len(penalty)))
+        self.transposed = self.directions.T
 
     def solve(self, R: Array) -> Array:
         Z = self.inner.solve(R)
-        for group, direction in self.directions:
-            Z[:, group] += (R[:, group] @ direction)[:, None] * direction
+        Z += (self.transposed @ (self.directions @ R.T)).T
         return Z
 
     def estimate_curvature(self) -> CurvatureEstimate | None:

@@ -33,6 +33,8 @@ MIN_WEIGHT = 1e-16
 # which perturbs the solution by about as much: a hundredth of the default `tol`. Above
 # MIN_RESOLVED_SCALE of the predictions, rounding moves a residual by under MAX_WEIGHT_CHANGE of it.
 MIN_RELATIVE_SCALE, MIN_RESOLVED_SCALE = 1e-8, 1e-11
+# Smaller deviations from the median, relative to their spread, may be rounding errors.
+MIN_DEVIATION = 1e-12
 # Rounding prevents smaller steps on ordinary data.
 MIN_TOLERANCE = 1e-10
 # The fit ends once this many ridge solves have run out of epochs.
@@ -129,10 +131,10 @@ class HuberProblem:
         self.y = np.where(is_used, y - self.median, 0.0)
         deviations = np.abs(self.y)
         self.spread = self._compute_median(deviations, deviations > 0) or 1.0
-        # For a constant model. Where most targets are equal, `spread` is that of the outliers.
-        self.min_scale = MIN_RELATIVE_SCALE * deviations.min(
-            initial=self.spread, where=deviations > 0
-        )
+        # This bounds the scale of a constant model. Where most targets are equal, `spread` is that
+        # of the outliers, so the least deviation stands for the others.
+        least = deviations.min(initial=self.spread, where=deviations > 0)
+        self.min_scale = MIN_RELATIVE_SCALE * max(least, MIN_DEVIATION * self.spread)
 
     def create_start(self, start: SolverResult | None) -> Iterate:
         """Return the better of `start` and the constant model, each with its optimal scale."""

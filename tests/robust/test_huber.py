@@ -170,3 +170,9 @@ def test_ends_soon_at_zero_tol_and_near_a_constant_model(params, factor):
 def test_solver_that_runs_out_of_epochs_is_named():
     with pytest.warns(ConvergenceWarning, match='Use solver="auto"'):
         SGDRidgeHuber(1e-9, solver="sdca", random_state=0).fit(*make_outlier_data(50))
+
+
+def test_one_tiny_target_does_not_prolong_the_fit():
+    X, y = make_outlier_data()[0], np.zeros(200)
+    y[:10], y[10] = 100, 1e-150
+    assert SGDRidgeHuber().fit(X, y).n_iter_ < 100

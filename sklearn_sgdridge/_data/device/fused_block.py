@@ -1,5 +1,6 @@
 """Blocks of a large PyTorch tensor on an NVIDIA GPU, with one target, read by Triton kernels."""
 
+import logging
 from functools import cached_property
 from importlib import import_module
 from math import ceil, gcd
@@ -47,6 +48,7 @@ class FusedBlock(DeviceBlock):
                     *leading, *arguments, *sizes, group, enable_fp_fusion=True, **options
                 )
         except Exception:  # a missing Triton, C compiler or header each raise another class
+            logging.getLogger(__name__).info("Using the portable path from now on.", exc_info=True)
             fused_support.has_failed.set()
             return False
         return True

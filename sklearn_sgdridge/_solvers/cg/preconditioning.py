@@ -69,11 +69,13 @@ def _deflate_groups(
     system: PrimalSystem, hessian: HessianDiagonal, inner: Preconditioner
 ) -> Preconditioner:
     """Return `inner`, with the correction for any one-hot groups of tall sparse data."""
-    is_tall = system.matrix.shape.is_sparse and system.free_columns is None and not is_wide(system)
+    is_eligible = (
+        system.matrix.shape.is_sparse and system.free_columns is None and not is_wide(system)
+    )
     is_penalized = hessian.null_space_columns is None and bool(
         (hessian.values < MAX_DEFLATED_CONDITION * hessian.penalty).all()
     )
-    if not (is_tall and is_penalized):
+    if not (is_eligible and is_penalized):
         return inner
     statistics = system.matrix.statistics
     variances = system.diagonal / statistics.total_weight
