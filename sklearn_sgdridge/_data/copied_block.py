@@ -23,7 +23,8 @@ class CopiedBlock(RowBlock):
     def compute_normal_product(
         self, V: Array, targets: Array, ranges: Array | None = None
     ) -> tuple[Array, Array]:
-        if ranges is not None:
+        # True residuals need the digits that rounding the copy costs columns such as timestamps.
+        if ranges is not None or len(targets):
             return super().compute_normal_product(V, targets, ranges)
         return multiply_centered(self._values, V, targets)
 

@@ -236,8 +236,10 @@ def test_dask_labels(model, multilabel):
 @pytest.mark.parametrize("model", [SGDRidgeClassifier(), SGDRidgeClassifierCV([1.0])], ids=str)
 def test_meta_estimators_shap_and_skops(model):
     X, y = make_classes()
+    # The calibrator prefers `predict_proba`, whose own temperature only this method undoes.
+    calibration = "temperature" if hasattr(model, "predict_proba") else "sigmoid"
     for wrap, method in (
-        (CalibratedClassifierCV, "predict_proba"),
+        (lambda m: CalibratedClassifierCV(m, method=calibration), "predict_proba"),
         (OneVsRestClassifier, "decision_function"),
     ):
         actual, expected = (

@@ -126,8 +126,9 @@ def test_quick_rounding_bound_is_never_below_the_estimate(shape):
     for _ in range(40):
         X = rng.normal(size=shape) * 10 ** rng.uniform(-2, 2, shape[1]) + 3
         matrix = LocalMatrix(X, rng.normal(size=(shape[0], 1)), None, True).center()
-        arguments = ProductCache(matrix), np.arange(1), 10 ** rng.uniform(-6, 6, 1), None
-        system = (PrimalSystem if shape[0] > shape[1] else DualSystem)(*arguments)
+        system = PrimalSystem(ProductCache(matrix), np.arange(1), 10 ** rng.uniform(-6, 6, 1), None)
+        if shape[0] < shape[1]:
+            system = DualSystem(system, None, np.ones(shape[1]))
         cholesky = factorize_by_cholesky(system)
         W = cholesky.solve(system.rhs)
         bound = system.bound_rounding_error(cholesky, W)
