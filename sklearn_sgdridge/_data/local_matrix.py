@@ -183,7 +183,7 @@ class LocalMatrix(DesignMatrix):
         return self._create_block(0, self.shape.n_samples).compute_gram(spec)
 
     def with_statistics(self, statistics: SufficientStatistics) -> Self:
-        view = object.__new__(type(self))  # `copy.copy` and `__init__` each add 3% to a small fit
+        view = object.__new__(type(self))  # `__init__` would describe the shape again
         view.__dict__ = vars(self) | {"known_statistics": statistics, "_blocks": {}}
         return view
 

@@ -16,7 +16,7 @@ from .training_data import count_input_values, prepare_training_data
 
 EPSILON = NONNEGATIVE._replace(description="a finite number of at least 1", minimum=1)
 EXACT_SOLVER = list_options("auto", "svrg", "sdca", "cg", "direct")
-# Most fits take 5 to 15 iterations, and those whose scale vanishes up to about 100.
+# Far above the iterations of the test problems, also of those whose scale vanishes.
 MAX_ITERATIONS = 500
 
 

@@ -46,8 +46,8 @@ MAX_SLOPE_AGE = 0.1
 MAX_WEIGHT_CHANGE = 1e-3
 # A solve's tolerance is this fraction of the previous step.
 FORCING_TERM = 0.03
-# On Gaussian noise, the scale's logarithm is 2.6 times as far from its optimum as that of the
-# clipped residuals' root mean square is from it. The first bracket allows for this ratio.
+# The first bracket for the scale's logarithm is this multiple of `compute_excess`. One that misses
+# the root costs one more evaluation.
 BRACKET_RATIO = 5
 # A step must end below the worst of the last N_REFERENCE_OBJECTIVES objectives (Grippo, Lampariello
 # and Lucidi, 1986). A monotone search would stall on the few rows that overshoot in each step.

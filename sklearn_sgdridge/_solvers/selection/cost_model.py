@@ -37,8 +37,8 @@ CHOLESKY, EIGEN, NNLS = 0.006, 0.12, 0.3  # times d**3
 REFERENCE_THREADS, MAX_READ_THREADS = 2, 8
 
 # The work on a device. Portable passes convert each tile to float64 before they multiply it, and
-# fused ones read X once. The portable read, the product and the fused hash are fitted to the times
-# of six fits on an H200, which docs/gpu.md lists. The others are estimates from bytes and flops.
+# fused ones read X once. The reads, the hashes and the product are scaled to the times of six
+# whole fits on an H200, which docs/gpu.md lists. The others are estimates from bytes and flops.
 # `python -m benchmarks.gpu constants` measures each.
 DEVICE_READ = {"device": 0.018, "fused": 0.0015}
 DEVICE_HASH = {"device": 0.05, "fused": 0.005}  # for each value in the pass that hashes the rows
