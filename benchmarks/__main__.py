@@ -8,6 +8,7 @@ from pathlib import Path
 DEFAULT_SUITES = [
     "fit",
     "sweep",
+    "calls",
     "interfaces",
     "tuning",
     "sgd",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import batched, pairwise
 from math import sqrt
 from typing import Any, Literal, Self
 
@@ -27,8 +27,11 @@ from .tile_reader import TILE_VALUES
 # hundreds of fits to recover the time to load numba.
 MIN_COMPILED_VALUES = 2**18
 # Each thread adds 0.1 to 0.15 ms of Python to a pass, during which it holds the GIL. That is the
-# time to read this many dense values. Its partial sums add two values for each feature.
+# time to read this many dense values.
 THREAD_OVERHEAD_VALUES = 200_000
+# Allocating and adding a thread's partial sums takes as long as reading this many dense values for
+# each feature.
+PARTIAL_SUM_COST = 3
 # A pass that is made once has SINGLE_PASS_OVERHEAD times that overhead. It usually multiplies
 # matrices, which takes one more read's time for every ROW_LENGTH_PER_READ values in a row.
 SINGLE_PASS_OVERHEAD, ROW_LENGTH_PER_READ = 4, 27
@@ -46,10 +49,13 @@ MIN_SPLIT_GRAM_ROWS = 400
 MIN_COMPACT_FEATURES, MAX_COMPACT_ENTRIES_PER_COLUMN = 2**14, 8
 
 
+type RowRange = tuple[int, int]  # start, stop
+
+
 def count_useful_threads(shape: MatrixShape, n_threads: int, n_reads: float) -> int:
     """Return the best thread count for a pass. Threads divide its work, but add overhead."""
     work = n_reads * _count_pass_values(shape)
-    best = sqrt(work / (THREAD_OVERHEAD_VALUES + 2 * shape.n_features))
+    best = min(sqrt(work / THREAD_OVERHEAD_VALUES), work / (PARTIAL_SUM_COST * shape.n_features))
     return max(min(n_threads, round(best)), 1)
 
 
@@ -121,7 +127,7 @@ class LocalMatrix(DesignMatrix):
         self.X, self.Y, self.weights, self.fit_intercept = X, Y, weights, fit_intercept
         self.row_origin = row_origin
         self.shape = describe_shape(X, Y)
-        self._blocks: dict[int, list[RowBlock]] = {}  # by thread count
+        self._blocks: dict[RowRange, RowBlock] = {}
 
     @classmethod
     def from_arrays(cls, X: Matrix, y: Array, weights: Array | None, fit_intercept: bool) -> Self:
@@ -153,22 +159,23 @@ class LocalMatrix(DesignMatrix):
         n_threads = get_thread_count()
         if n_threads > 1:
             n_threads = count_useful_threads(self.shape, n_threads, n_reads)
-        if (blocks := self._blocks.get(n_threads)) is None:
-            bounds = pairwise(self._split_rows(n_threads))
-            blocks = self._blocks[n_threads] = [self._create_block(*rows) for rows in bounds]
-        if len(blocks) == 1:
-            return function(blocks[0])
+        ranges = list(pairwise(self._split_rows(n_threads)))
+        if len(ranges) == 1:
+            return function(self._get_block(ranges[0]))
 
-        def reduce_blocks(group: list[RowBlock]) -> T:
-            result = function(group[0])
-            for block in group[1:]:
+        def reduce_blocks(group: Sequence[RowRange]) -> T:
+            result = function(self._get_block(group[0]))
+            for rows in group[1:]:
                 raise_if_cancelled()
-                result = merge([result, function(block)])
+                result = merge([result, function(self._get_block(rows))])
             return result
 
-        size = -(-len(blocks) // n_threads)
-        groups = [blocks[start : start + size] for start in range(0, len(blocks), size)]
-        return merge(parallel_map(reduce_blocks, groups))
+        results = parallel_map(reduce_blocks, list(batched(ranges, -(-len(ranges) // n_threads))))
+        # One thread would take longer to merge all long vectors than each took to compute its own.
+        is_long = PARTIAL_SUM_COST * self.shape.n_features > THREAD_OVERHEAD_VALUES
+        while is_long and len(results) > 2:
+            results = parallel_map(merge, list(batched(results, 2)))
+        return merge(results)
 
     def compute_statistics(self, spec: GramSpec | None = None) -> SufficientStatistics:
         if not self._prefers_one_block(spec):
@@ -280,6 +287,12 @@ class LocalMatrix(DesignMatrix):
         n_rows, max_rows = n / spec.rows_per_bucket, MAX_SHARED_GRAM_ASPECT * d * get_thread_count()
         is_threaded = d >= MIN_THREADED_COLUMNS and n_rows * d**2 >= MIN_THREADED_BLAS_FLOPS
         return n < MIN_SPLIT_GRAM_ROWS or (is_threaded and n_rows <= max_rows)
+
+    def _get_block(self, rows: RowRange) -> RowBlock:
+        """The thread that reads a block creates it, since centering it takes whole vectors."""
+        if rows not in self._blocks:
+            self._blocks[rows] = self._create_block(*rows)
+        return self._blocks[rows]
 
     def _create_block(self, start: int, stop: int) -> RowBlock:
         is_transposed_sparse = self.shape.is_sparse and self.row_origin is not None

@@ -53,7 +53,7 @@ def build_diagonal_preconditioner(task: SolverTask) -> Preconditioner:
     system, hessian = task.system, _get_hessian_diagonal(task)
     if not isinstance(system, PrimalSystem):
         return DiagonalPreconditioner(hessian, 0, np.empty, is_wide=False)
-    costs = CostModel(system.matrix.shape)
+    costs = CostModel(system.matrix.shape, n_threads=task.config.n_threads)
     columns = find_eliminated_columns(system)
     # On tall data the dense block takes them: on `flights_mixed`, in 15% fewer epochs.
     if len(columns) > (0 if is_wide(system) else costs.get_block_size()):

@@ -171,11 +171,13 @@ class CostModel:
     def get_block_size(self) -> int:
         """Return the size at which the block's solve is a small part of a sparse pass.
 
-        It is smaller on very short rows, whose columns seldom occur together.
+        It is smaller on very short rows, whose columns seldom occur together, and with more
+        threads, which shorten the pass but not the solve.
         """
         if not self.is_sparse:
             return 0
-        size = sqrt(self.n_entries) * min(self.n_entries / self.n / 14, 1 / 2)
+        n_entries = self.n_entries * REFERENCE_THREADS / self.n_pass_threads
+        size = sqrt(n_entries) * min(self.n_entries / self.n / 14, 1 / 2)
         return int(min(size, self.d / 2, sqrt(MAX_SKETCH_VALUES) / 2))
 
     def allows_float32(self, condition: ConditionEstimate | None) -> bool:
