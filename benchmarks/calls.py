@@ -24,7 +24,7 @@ from sklearn_sgdridge import (
 from .report import select_cases
 from .timing import compare_functions
 
-ALPHAS = np.geomspace(0.01, 1000, 6)
+ALPHAS = np.geomspace(0.1, 1e5, 4)
 # The shapes of dense and of sparse X, and the entries in a sparse row.
 SIZES = {"small": ((450, 12), (450, 150), 8), "large": ((40_000, 90), (40_000, 3000), 25)}
 N_CLASSES = 4
@@ -96,7 +96,10 @@ def run_suite(options):
         calls = list_calls(container == "sparse")
         cases = {f"{call}: {size} {container}": case for call, case in calls.items()}
         for name in select_cases(cases, options.cases):
-            (*models, method, has_labels), (X, y, labels) = cases[name], make_inputs(size, container)
+            (*models, method, has_labels), (X, y, labels) = (
+                cases[name],
+                make_inputs(size, container),
+            )
             functions = [
                 prepare_call(clone(model), method, X, labels if has_labels else y)
                 for model in models

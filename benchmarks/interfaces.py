@@ -88,7 +88,21 @@ CASES = {
 }
 
 
+def compare_svrg(name, problem, budget):
+    """The peer is our own "cg", which "auto" takes as long as it is faster."""
+    X, y, alpha, _ = load_problem(problem)
+    models = [SGDRidge(alpha, solver=solver, random_state=0) for solver in ("svrg", "cg")]
+    result = compare_functions(name, *(partial(m.fit, X, y) for m in models), '"cg"', budget)
+    result.note = f"{models[0].n_iter_} epochs against {models[1].n_iter_}"
+    return result
+
+
+SVRG_CASES = {f"svrg, against cg: {name}": name for name in ("tall", "broad", "fashion")}
+
+
 def run_suite(options):
+    for name in select_cases(SVRG_CASES, options.cases):
+        yield compare_svrg(name, SVRG_CASES[name], options.budget)
     for name in select_cases(CASES, options.cases):
         prepare, peer_class = CASES[name]
         functions = prepare(SGDRidge), prepare(peer_class)

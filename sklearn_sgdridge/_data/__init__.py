@@ -33,7 +33,7 @@ from .device.array import (
 from .finite import check_finite, raise_not_finite
 from .local_matrix import LocalMatrix, count_useful_threads, describe_shape, is_kernel_dtype
 from .minibatches import Minibatch, create_sampler
-from .prediction import CONVERSION_BATCH_VALUES, compute_r2, predict_linear
+from .prediction import CONVERSION_BATCH_VALUES, compute_r2, compute_score, predict_linear
 from .row_block import NO_TARGETS, RowBlock
 from .statistics import (
     EXACT_GRAM,
@@ -71,6 +71,7 @@ __all__ = [
     "complete_factor",
     "compute_kernel",
     "compute_r2",
+    "compute_score",
     "count_useful_threads",
     "create_sampler",
     "describe_shape",

@@ -44,6 +44,9 @@ SPARSE_ENTRY_COST = 4
 MAX_SHARED_GRAM_ASPECT = 4
 # A second Gram matrix takes as long to allocate, center and merge as the products of 200 rows.
 MIN_SPLIT_GRAM_ROWS = 400
+# The same for sparse rows, in pairs of entries for each value of the Gram matrix: the ratio of the
+# cost model's GRAM_COPY to its SPARSE_PRODUCT.
+MIN_SPLIT_GRAM_PAIRS = 6
 # Dropping empty columns pays from MIN_COMPACT_FEATURES, below which Python's overhead exceeds the
 # work on vectors, and up to MAX_COMPACT_ENTRIES_PER_COLUMN, above which passes dominate.
 MIN_COMPACT_FEATURES, MAX_COMPACT_ENTRIES_PER_COLUMN = 2**14, 8
@@ -190,8 +193,8 @@ class LocalMatrix(DesignMatrix):
         return self._create_block(0, self.shape.n_samples).compute_gram(spec)
 
     def with_statistics(self, statistics: SufficientStatistics) -> Self:
-        view = object.__new__(type(self))  # `__init__` would describe the shape again
-        view.__dict__ = vars(self) | {"known_statistics": statistics, "_blocks": {}}
+        view = type(self)(self.X, self.Y, self.weights, self.fit_intercept, self.row_origin)
+        view.known_statistics = statistics
         return view
 
     def with_weights(self, weights: Array | None) -> Self:
@@ -282,8 +285,10 @@ class LocalMatrix(DesignMatrix):
 
     def _prefers_one_block(self, spec: GramSpec | None) -> bool:
         n, d = self.shape.n_samples, self.shape.n_features
-        if spec is None or self.shape.is_sparse:
+        if spec is None:
             return False
+        if self.shape.is_sparse:
+            return self.shape.n_entries**2 < MIN_SPLIT_GRAM_PAIRS * n * d**2
         n_rows, max_rows = n / spec.rows_per_bucket, MAX_SHARED_GRAM_ASPECT * d * get_thread_count()
         is_threaded = d >= MIN_THREADED_COLUMNS and n_rows * d**2 >= MIN_THREADED_BLAS_FLOPS
         return n < MIN_SPLIT_GRAM_ROWS or (is_threaded and n_rows <= max_rows)

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import r2_score
 
-from .._types import TINY, Array, Matrix
+from .._types import EPS, TINY, Array, Matrix
 from .device.array import DeviceArray, to_host
 from .device.prediction import predict_on_device
 from .finite import check_finite
@@ -39,3 +40,18 @@ def compute_r2(squared_errors: Array, total_squares: Array) -> Array:
     with np.errstate(over="ignore"):
         r2 = 1 - squared_errors / np.maximum(total_squares, TINY)
     return np.where(total_squares > 0, r2, squared_errors == 0)
+
+
+def compute_score(y: Array, predictions: Array, weights: Array | None) -> float:
+    """Return `r2_score`, without its checks where they would pass. They take a millisecond."""
+    if y.shape == predictions.shape and len(y) > 1:
+        row_weights = np.ones(len(y)) if weights is None else weights
+        with np.errstate(all="ignore"):
+            mean = row_weights @ y / row_weights.sum()
+            squared_errors = row_weights @ (y - predictions) ** 2
+            total_squares = row_weights @ (y - mean) ** 2
+            # Whether a constant target's squares are zero depends on the rounding of its mean.
+            is_ordinary = total_squares > np.maximum(EPS * row_weights.sum() * mean**2, TINY)
+            if np.all(is_ordinary & np.isfinite(squared_errors + total_squares)):
+                return float(compute_r2(squared_errors, total_squares).mean())
+    return float(r2_score(y, predictions, sample_weight=weights))

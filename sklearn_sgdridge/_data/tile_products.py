@@ -61,7 +61,7 @@ class TileProducts:
             with use_blas_threads(flops):
                 self._add_tiles(tiles)
         total = self._sum if total is None else self._flush_sum(total)
-        _fill_lower_triangle(total[:n_kept])
+        fill_lower_triangle(total[:n_kept])
         return total
 
     def _add_tiles(self, tiles: Sequence[Array]) -> None:
@@ -79,7 +79,7 @@ class TileProducts:
         return total
 
 
-def _fill_lower_triangle(square: Array) -> None:
+def fill_lower_triangle(square: Array) -> None:
     for start in range(0, len(square), MIRROR_ROWS):
         rows = slice(start, start + MIRROR_ROWS)
         square[rows, :start] = square[:start, rows].T

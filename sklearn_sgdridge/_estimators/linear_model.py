@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import blas
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import get_host_dtype, predict_linear, to_device, to_host, wrap_tensor
+from .._data import compute_score, get_host_dtype, predict_linear, to_device, to_host, wrap_tensor
 from .._solvers import SolverResult
 from .._types import Array, Matrix
 from .._validation import is_dask, validate_against_model, validate_sample_weight, validate_targets
@@ -129,7 +128,7 @@ class PointRegressor(RegressorMixin, LinearModel):
         predictions = to_host(self.predict(X))
         y = validate_targets(y, len(predictions))
         weights = validate_sample_weight(sample_weight, len(predictions))
-        return float(r2_score(y, predictions, sample_weight=weights))
+        return compute_score(y, predictions, weights)
 
 
 class LinearRegressor(MultiOutputMixin, PointRegressor):

@@ -80,11 +80,8 @@ def fit_temperature(sample: RowSample, decision_values: Array) -> float:
         sample.weights / sample.weights.sum(),
         max(sample.weights.sum(), len(sample.rows)),
     )
-    expected = (
-        weights
-        @ ((values * is_label).sum(axis=0) * n_rows + 2 * values.mean(axis=0))
-        / (n_rows + 2)
-    )
+    smoothed_values = (values * is_label).sum(axis=0) * n_rows + 2 * values.mean(axis=0)
+    mean_label_value = weights @ smoothed_values / (n_rows + 2)
 
     # The loss is convex in the inverse temperature, so the slope's sign brackets the minimum.
     lower, upper = MIN_INVERSE_TEMPERATURE, MAX_INVERSE_TEMPERATURE
@@ -94,7 +91,7 @@ def fit_temperature(sample: RowSample, decision_values: Array) -> float:
         totals = terms.sum(axis=0)
         terms *= values
         means = terms.sum(axis=0) / totals
-        slope = weights @ means - expected
+        slope = weights @ means - mean_label_value
         curvature = weights @ (np.einsum("km,km->m", terms, values) / totals - means**2)
         lower, upper = (lower, inverse) if slope > 0 else (inverse, upper)
         previous, inverse = inverse, inverse - slope / (curvature + TINY)
@@ -110,14 +107,16 @@ def fit_temperature(sample: RowSample, decision_values: Array) -> float:
 
 def compute_probabilities(decision_values: Array, temperature: float, is_log: bool) -> Array:
     """Return the probabilities (n, n_classes) or their logarithms, for values (n,) or (n, k)."""
-    values = _expand_binary(np.atleast_2d(decision_values.T)).T
-    result = log_softmax(values / temperature, axis=1)
+    # With a row for each class, NumPy reduces over few classes several times as fast.
+    values = _expand_binary(np.atleast_2d(decision_values.T))
+    result = log_softmax(np.divide(values, temperature, order="C"), axis=0)
     result = result if is_log else np.exp(result)
     # Where rounding has tied two classes, the one with the larger decision value must stay first.
-    best = values.argmax(axis=1)
-    rows = np.flatnonzero(result.argmax(axis=1) != best)
-    result[rows, best[rows]] = np.nextafter(result[rows].max(axis=1), np.inf)
-    return np.ascontiguousarray(result)
+    peaks = result.max(axis=0)
+    rows = np.flatnonzero((result == peaks).sum(axis=0) > 1)
+    rows = rows[result[:, rows].argmax(axis=0) != values[:, rows].argmax(axis=0)]
+    result[values[:, rows].argmax(axis=0), rows] = np.nextafter(peaks[rows], np.inf)
+    return np.ascontiguousarray(result.T)
 
 
 def _expand_binary(values: Array) -> Array:

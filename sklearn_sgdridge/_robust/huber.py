@@ -121,8 +121,7 @@ class HuberProblem:
         matrix = config.measure_columns(matrix.center()).require_row_access()
         matrix.check_total_weight()
         self.matrix, self.alpha, self.epsilon = matrix, options.alpha, options.epsilon
-        factors = config.get_penalty_factor(matrix.statistics)  # which reweighting must not change
-        self.config = config._replace(penalty_factor=factors, standardize=False)
+        self.config = config.with_variance_factors(matrix.statistics)  # before any reweighting
         y = np.asarray(matrix.Y)[:, 0]
         self.weights = np.ones(len(y)) if matrix.weights is None else matrix.weights
         self.total_weight, is_used = matrix.statistics.total_weight, self.weights > 0

@@ -59,7 +59,6 @@ class _ThreadState(threading.local):
 
 
 _current = _ThreadState()
-_NO_CONTEXT = nullcontext()
 
 
 def _set_future[T](future: Future[T], function: Callable[[], T]) -> None:
@@ -150,7 +149,7 @@ def use_blas_threads(flops: float) -> AbstractContextManager[None]:
     It gives the call all of the fit's threads, except in a worker or below MIN_THREADED_BLAS_FLOPS.
     """
     if flops < MIN_THREADED_BLAS_FLOPS or get_thread_count() == 1:
-        return _NO_CONTEXT
+        return nullcontext()
     return _raise_blas_limit(get_thread_count())
 
 

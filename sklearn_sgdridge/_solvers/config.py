@@ -76,6 +76,12 @@ class SolverConfig(NamedTuple):
         variances = statistics.compute_variances()
         return variances if self.penalty_factor is None else variances * self.penalty_factor
 
+    def with_variance_factors(self, statistics: SufficientStatistics) -> "SolverConfig":
+        """Return the configuration in which `penalty_factor` alone does what `standardize` did."""
+        if not self.standardize:
+            return self
+        return self._replace(penalty_factor=self.get_penalty_factor(statistics), standardize=False)
+
     def measure_columns(self, matrix: DesignMatrix) -> DesignMatrix:
         """Return a view of the centered `matrix` whose statistics serve `get_penalty_factor`."""
         return matrix.with_variances() if self.standardize else matrix

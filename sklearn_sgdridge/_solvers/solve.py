@@ -56,9 +56,7 @@ def solve_ridge(
         return _solve_rescaled(products.matrix, scales, alphas, config, callback)
     statistics = products.matrix.statistics
     alphas = alphas * config.get_alpha_scale(statistics.total_weight)
-    if config.standardize:
-        factors = config.get_penalty_factor(statistics)
-        config = config._replace(penalty_factor=factors, standardize=False)
+    config = config.with_variance_factors(statistics)
     return _solve_groups(plan, products, groups, alphas, config, start, callback)
 
 

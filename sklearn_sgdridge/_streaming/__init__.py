@@ -3,7 +3,7 @@
 from .deferred import DeferredSolve
 from .forgetting import compute_row_decay, forget_old_rows, sum_decay_factors, sum_decay_series
 from .gram.accuracy import compute_max_sum_squares
-from .gram.stream import MAX_EXACT_FEATURES, GramStream
+from .gram.stream import GramStream
 from .history import (
     NO_RECORDS,
     SolvedModel,
@@ -20,7 +20,6 @@ from .state import Chunk, Stream, StreamSettings, statistics_from_dict
 from .update import check_gram_size, needs_curvature, start_stream_from_fit, update_stream
 
 __all__ = [
-    "MAX_EXACT_FEATURES",
     "NO_RECORDS",
     "Chunk",
     "ColumnSums",

@@ -16,6 +16,7 @@ from ..class_targets import iter_target_batches
 from ..row_block import MAX_CANCELLATION, RowBlock
 from ..rows.access import as_readonly, as_readonly_or_empty, as_row_source
 from ..statistics import GramSpec, SufficientStatistics
+from ..tile_products import fill_lower_triangle
 from . import kernels
 
 # Above MAX_DENSITY and MIN_DENSE_ROW_LENGTH, BLAS on dense tiles is faster than products of
@@ -123,8 +124,7 @@ class SparseBlock(RowBlock):
             raise_if_cancelled()
             rows = start, min(start + step, self.stop)
             kernels.add_column_products(*self._rows, weights, rows, positions, products)
-        products = products + products.T
-        products[np.diag_indices_from(products)] /= 2
+        fill_lower_triangle(products)
         return products
 
     def _hash_rows(self, out: Array, starts: Array, signs: Array, moments: Array | None) -> None:

@@ -91,7 +91,7 @@ def add_column_products(
 ) -> None:
     """Add each row's products among the columns with `positions >= 0` and a last column of ones.
 
-    Each pair is added on one side of the diagonal only, whichever its stored order gives.
+    Only the upper triangle of `out` is written.
     """
     indices, values = np.empty(len(out) + 1, np.uintp), np.empty(len(out) + 1)
     indices[0], values[0] = len(out) - 1, 1.0
@@ -108,7 +108,7 @@ def add_column_products(
         for a in range(count):
             index, scale = indices[a], weight * values[a]
             for b in range(a, count):
-                out[index, indices[b]] += scale * values[b]
+                out[min(index, indices[b]), max(index, indices[b])] += scale * values[b]
 
 
 @compile_kernel
